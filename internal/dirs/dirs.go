@@ -1,0 +1,66 @@
+// Package dirs says where sandboxd keeps its configuration and state.
+package dirs
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"sandboxd/internal/hint"
+)
+
+// Dirs holds absolute paths, which need not exist yet.
+type Dirs struct {
+	Home   string // the user's home folder
+	Config string // what the user writes
+	State  string // what sandboxd writes, sockets included
+}
+
+// Find reads SANDBOXD_HOME, or else the XDG variables.
+func Find() (Dirs, error) {
+	home := os.Getenv("HOME")
+	if !filepath.IsAbs(home) {
+		return Dirs{}, hint.Wrap(fmt.Errorf("HOME is %q, which is not an absolute path", home),
+			"set HOME to your home folder")
+	}
+	home = filepath.Clean(home)
+	own := os.Getenv("SANDBOXD_HOME")
+	if own == "" {
+		return usual(home), nil
+	}
+	own, err := filepath.Abs(own)
+	if err != nil {
+		return Dirs{}, fmt.Errorf("SANDBOXD_HOME: %w", err)
+	}
+	return Dirs{Home: home, Config: filepath.Join(own, "config"), State: filepath.Join(own, "state")}, nil
+}
+
+func usual(home string) Dirs {
+	xdg := func(variable, fallback string) string {
+		base := os.Getenv(variable)
+		if !filepath.IsAbs(base) { // the XDG specification says to ignore a relative path
+			base = filepath.Join(home, fallback)
+		}
+		return filepath.Join(base, "sandboxd")
+	}
+	return Dirs{Home: home, Config: xdg("XDG_CONFIG_HOME", ".config"), State: xdg("XDG_STATE_HOME", ".local/state")}
+}
+
+// Own lists the folders that no sandbox may see or write. The usual ones are
+// among them even under SANDBOXD_HOME, since a later run may be without it.
+func (d Dirs) Own() []string {
+	u := usual(d.Home)
+	if u == d {
+		return []string{d.Config, d.State}
+	}
+	return []string{d.Config, d.State, u.Config, u.State}
+}
+
+// Log is the folder of connection logs.
+func (d Dirs) Log() string { return filepath.Join(d.State, "log") }
+
+// Homes is the folder of private homes.
+func (d Dirs) Homes() string { return filepath.Join(d.State, "homes") }
+
+// Written is the record of folders that a sandbox has been able to write.
+func (d Dirs) Written() string { return filepath.Join(d.State, "written") }
