@@ -1,0 +1,109 @@
+// Package duplex copies between two connections in both directions, keeping a
+// half-close and an abort apart.
+//
+// An idle pair of sockets holds no buffer and no pipe. Small messages borrow a
+// buffer, and bulk borrows a pipe and is spliced.
+package duplex
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+)
+
+// resetGrace is how long the bytes that came before a reset, such as a
+// server's parting error message, may take to go ahead of it.
+const resetGrace = time.Second
+
+// Join copies both ways until both directions have ended, and closes both
+// connections. A half-close is passed on, with no time limit on the other
+// direction. Any error, including a Close from elsewhere, aborts both.
+//
+// Join clears deadlines and turns TCP keep-alives off, so it never cuts an
+// idle connection. Either side may be a Wrapper.
+//
+// While Join is not reading a connection that is no socket (after its
+// half-close, or while the other side takes nothing), it notices a Close only
+// if SetReadDeadline then returns net.ErrClosed.
+func Join(client, server net.Conn) {
+	j := &join{}
+	j.client.init(client)
+	j.server.init(server)
+	var wg sync.WaitGroup
+	wg.Go(func() { j.carry(&j.client, &j.server) })
+	j.carry(&j.server, &j.client)
+	wg.Wait()
+	if timer := j.grace.Load(); timer != nil {
+		timer.Stop()
+		j.abort()
+	}
+	j.ended.Do(func() {
+		client.Close()
+		server.Close()
+	})
+	j.client.watchdog.stop()
+	j.server.watchdog.stop()
+}
+
+type join struct {
+	client, server end
+	ended          sync.Once
+	grace          atomic.Pointer[time.Timer] // set once a peer has reset
+}
+
+// carry runs one direction to its end.
+func (j *join) carry(dst, src *end) {
+	src.watchdog.check = func() { j.check(src) }
+	readErr, writeErr := pump(dst, src)
+	if errors.Is(readErr, io.EOF) {
+		// A reset is reported once. If a write took the report, the read
+		// that follows looks like a clean end.
+		if readErr = src.fault(); readErr == nil {
+			dst.shut.Store(true)
+			writeErr = CloseWrite(dst.conn)
+		}
+	}
+	switch {
+	case isReset(writeErr):
+		// The other direction delivers what dst sent first, then aborts.
+		j.abortSoon()
+	case isReset(readErr):
+		dst.flush(resetGrace)
+		j.abort()
+	case readErr != nil || writeErr != nil:
+		j.abort()
+	default:
+		src.watchdog.away()
+	}
+}
+
+// check looks after an end that nobody is reading.
+func (j *join) check(e *end) {
+	if err := e.fault(); isReset(err) {
+		j.abortSoon()
+	} else if err != nil {
+		j.abort()
+	}
+}
+
+func (j *join) abortSoon() {
+	timer := time.AfterFunc(resetGrace, j.abort)
+	if !j.grace.CompareAndSwap(nil, timer) {
+		timer.Stop()
+	}
+}
+
+func (j *join) abort() {
+	j.ended.Do(func() {
+		_ = Abort(j.client.conn) // fails only if it is closed already
+		_ = Abort(j.server.conn)
+	})
+}
+
+func isReset(err error) bool {
+	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ENOTCONN)
+}

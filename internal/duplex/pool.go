@@ -1,0 +1,102 @@
+package duplex
+
+import (
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	pipeSize = 1 << 20
+	// maxPipes keeps a process to a quarter of the default pipe quota, which
+	// all the user's programs share.
+	maxPipes = 16
+	// pipeRest is how long spare pipes are kept, and how long to wait after
+	// the kernel refuses one.
+	pipeRest = time.Second
+)
+
+type buffer [64 << 10]byte
+
+// The pools belong to the process, as do the resources that they ration.
+var (
+	buffers = sync.Pool{New: func() any { return new(buffer) }}
+	pipes   pipePool
+)
+
+type pipe struct{ r, w uintptr }
+
+func newPipe() (*pipe, error) {
+	var fds [2]int
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return nil, err
+	}
+	p := &pipe{uintptr(fds[0]), uintptr(fds[1])}
+	// Past the quota a pipe stays tiny, and is slower than a buffer.
+	if _, err := unix.FcntlInt(p.w, unix.F_SETPIPE_SZ, pipeSize); err != nil {
+		p.close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *pipe) close() {
+	unix.Close(int(p.r))
+	unix.Close(int(p.w))
+}
+
+type pipePool struct {
+	mu       sync.Mutex
+	spare    []*pipe
+	lent     int
+	refused  time.Time
+	sweeping bool
+}
+
+// get lends an empty pipe, or returns nil if none can be had.
+func (pp *pipePool) get() *pipe {
+	pp.mu.Lock()
+	defer pp.mu.Unlock()
+	if last := len(pp.spare) - 1; last >= 0 {
+		p := pp.spare[last]
+		pp.spare = pp.spare[:last]
+		pp.lent++
+		return p
+	}
+	if pp.lent == maxPipes || time.Since(pp.refused) < pipeRest {
+		return nil
+	}
+	p, err := newPipe()
+	if err != nil {
+		pp.refused = time.Now()
+		return nil
+	}
+	pp.lent++
+	return p
+}
+
+// put takes a pipe back. One that still holds a connection's bytes is never reused.
+func (pp *pipePool) put(p *pipe, empty bool) {
+	pp.mu.Lock()
+	defer pp.mu.Unlock()
+	pp.lent--
+	if !empty {
+		p.close()
+		return
+	}
+	pp.spare = append(pp.spare, p)
+	if !pp.sweeping {
+		pp.sweeping = true
+		time.AfterFunc(pipeRest, pp.sweep)
+	}
+}
+
+func (pp *pipePool) sweep() {
+	pp.mu.Lock()
+	defer pp.mu.Unlock()
+	for _, p := range pp.spare {
+		p.close()
+	}
+	pp.spare, pp.sweeping = nil, false
+}

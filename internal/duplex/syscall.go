@@ -1,0 +1,38 @@
+package duplex
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// None of these calls blocks, so they bypass the scheduler. Telling it would
+// wake its monitor thread for every message.
+
+func recv(fd uintptr, b []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), 0, 0, 0)
+	return int(n), errno
+}
+
+func send(fd uintptr, b []byte) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)),
+		unix.MSG_NOSIGNAL, 0, 0)
+	return int(n), errno
+}
+
+func splice(to, from uintptr, limit int) (int, unix.Errno) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_SPLICE, from, 0, to, 0, uintptr(limit), unix.SPLICE_F_NONBLOCK)
+	return int(n), errno
+}
+
+// pollNow returns the error and hang-up conditions of fd.
+func pollNow(fd uintptr) int16 {
+	p := unix.PollFd{Fd: int32(fd)}
+	var now unix.Timespec
+	for {
+		_, _, errno := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&p)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+		if errno != unix.EINTR {
+			return p.Revents
+		}
+	}
+}
