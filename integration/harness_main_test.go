@@ -1,0 +1,100 @@
+package integration
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"sandboxd/integration/lab"
+)
+
+const (
+	builtVariable = "SANDBOXD_TEST_BUILT"
+	binDir        = lab.Scratch + "/bin" // holds sandboxd and probe, and is on PATH
+)
+
+func TestMain(m *testing.M) {
+	run := launch
+	if lab.Inside() {
+		run = func() (int, error) { return runInside(m) }
+	}
+	status, err := run()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		status = 1
+	}
+	os.Exit(status)
+}
+
+// launch builds the programs and runs the suite in a lab, once for each user.
+func launch() (int, error) {
+	built, err := os.MkdirTemp("", "sandboxd-test-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(built)
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", built, "sandboxd/cmd/sandboxd", "sandboxd/integration/probe")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("building: %w\n%s", err, out)
+	}
+
+	// Without its log of opened files, go test never reuses a result. It could
+	// not tell that the binary's source had changed.
+	args := slices.DeleteFunc(slices.Clone(os.Args[1:]), func(arg string) bool {
+		return strings.HasPrefix(arg, "-test.testlogfile=")
+	})
+	users := []string{"user"}
+	if os.Getuid() == 0 {
+		users = []string{"root", "user"}
+	}
+	if only := os.Getenv("SANDBOXD_TEST_AS"); slices.Contains(users, only) {
+		users = []string{only}
+	} else if only != "" {
+		return 0, fmt.Errorf("SANDBOXD_TEST_AS is %q; here it can be one of %q", only, users)
+	}
+	worst := 0
+	for _, user := range users {
+		fmt.Println("running as", user)
+		status, err := lab.Reexec(lab.Options{Args: args, Env: []string{builtVariable + "=" + built}, Ordinary: user == "user"})
+		if err != nil {
+			return 0, err
+		}
+		worst = max(worst, status)
+	}
+	return worst, nil
+}
+
+func runInside(m *testing.M) (int, error) {
+	syscall.Umask(0o022)
+	if err := os.CopyFS(binDir, os.DirFS(os.Getenv(builtVariable))); err != nil {
+		return 0, err
+	}
+	if err := os.Setenv("PATH", searchPath()); err != nil {
+		return 0, err
+	}
+	// Tests mostly wait, so more of them fit than there are cores. -parallel overrides this.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		return 0, err
+	}
+	return m.Run(), nil
+}
+
+// searchPath puts the system's programs first, since a version manager's shims
+// need the real home, and leaves out folders that the user cannot enter.
+func searchPath() string {
+	path := []string{binDir, "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin"}
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		// access(2) judges by the real uid and ignores this process's capabilities.
+		if filepath.IsAbs(dir) && !slices.Contains(path, dir) && syscall.Access(dir, 1) == nil {
+			path = append(path, dir)
+		}
+	}
+	return strings.Join(path, ":")
+}
