@@ -1,0 +1,49 @@
+GO ?= go
+GOLANGCI_LINT ?= golangci-lint
+PREFIX ?= $(HOME)/.local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+export CGO_ENABLED := 0
+
+# The outside programs that tests drive, as PROGRAM:DEBIAN-PACKAGE.
+TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
+	node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
+	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
+	bwrap:bubblewrap chromium:chromium gdb:gdb
+
+# apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
+define apt-install
+@set -e; missing=; \
+for pair in $(1); do command -v $${pair%:*} >/dev/null || missing="$$missing $${pair#*:}"; done; \
+if [ -z "$$missing" ]; then echo "nothing to install"; exit; fi; \
+sudo=; [ "$$(id -u)" = 0 ] || sudo=sudo; \
+$$sudo apt-get update -qq; \
+$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing
+endef
+
+.PHONY: build test test-deps lint bench demo install help
+
+build: ## Build the static binary, bin/sandboxd
+	$(GO) build -trimpath -ldflags '-X sandboxd/internal/cli.version=$(VERSION)' -o bin/sandboxd ./cmd/sandboxd
+
+test: ## Run every test; TESTFLAGS go to go test
+	$(GO) test $(TESTFLAGS) ./...
+
+test-deps: ## Install, with apt, the outside programs that some tests drive
+	$(call apt-install,$(TEST_DEPS))
+
+lint: ## Run golangci-lint and go vet on the code and the tests
+	$(GOLANGCI_LINT) run ./...
+	$(GO) vet ./...
+
+bench: build ## Measure speed beside other sandboxes; BENCHFLAGS go to the benchmark
+	$(GO) run ./bench $(BENCHFLAGS)
+
+demo: build ## Show an allowed and a denied connection, with no internet
+	@$(GO) run ./integration/demo bin/sandboxd
+
+install: build ## Install to PREFIX/bin (default ~/.local/bin), under DESTDIR if set
+	install -D -m 755 bin/sandboxd "$(DESTDIR)$(PREFIX)/bin/sandboxd"
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
