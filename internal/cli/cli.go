@@ -84,6 +84,7 @@ func newRoot(out *output) *cobra.Command {
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "print results as NDJSON")
 	root.PersistentFlags().BoolVarP(&out.quiet, "quiet", "q", false, "print no notices")
 	root.AddCommand(
+		newLog(out),
 		newVersion(out),
 	)
 	return root

@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"sandboxd/internal/audit"
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/printable"
+)
+
+func newLog(out *output) *cobra.Command {
+	var (
+		filter          audit.Filter
+		follow, summary bool
+	)
+	cmd := &cobra.Command{
+		Use:   "log",
+		Short: "Show the connections that sandboxes made, and those they were denied",
+		Example: "  sandboxd log --denied --since 10m\n" +
+			"  sandboxd log --agent builder --follow\n" +
+			"  sandboxd log --summary",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			d, err := dirs.Find()
+			if err != nil {
+				return err
+			}
+			reader := audit.NewReader(d.Log(), filter)
+			if summary {
+				err = printLogSummary(cmd.Context(), out, reader)
+			} else {
+				err = printLog(cmd.Context(), out, reader, follow)
+			}
+			if n := reader.Skipped(); n > 0 {
+				out.warn("lines skipped in %s, damaged or from a later release: %d", d.Log(), n)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&filter.Denied, "denied", false, "only denials")
+	flags.StringVar(&filter.Agent, "agent", "", "only the agent with this `name` or id")
+	flags.Func("since", "only records from the last `duration` (90s, 2h, 7d), or from a date or RFC 3339 time on",
+		func(value string) (err error) {
+			filter.Since, err = audit.ParseSince(value, time.Now())
+			return err
+		})
+	flags.BoolVarP(&follow, "follow", "f", false, "keep printing records as they are written")
+	flags.BoolVar(&summary, "summary", false, "print counts and bytes by host")
+	cmd.MarkFlagsMutuallyExclusive("follow", "summary")
+	return cmd
+}
+
+const noRecords = "no connections in the log match"
+
+func printLog(ctx context.Context, out *output, reader *audit.Reader, follow bool) error {
+	w := bufio.NewWriterSize(out.stdout, 64<<10)
+	empty := true
+	emit := func(e *audit.Entry) error {
+		line := e.Line
+		if !out.json {
+			line = describeRecord(&e.Record)
+		}
+		empty = false
+		_, err := fmt.Fprintln(w, printable.Line(line))
+		return err
+	}
+	if follow {
+		return reader.Follow(ctx, emit, w.Flush)
+	}
+	err := errors.Join(reader.Read(ctx, emit), w.Flush())
+	if err == nil && empty && !out.json {
+		out.notice(noRecords)
+	}
+	return err
+}
+
+func describeRecord(r *audit.Record) string {
+	event, text := string(r.Verdict), cmp.Or(r.Detail, r.Reason)
+	switch {
+	case r.Kind == audit.End:
+		event = "end"
+		text = fmt.Sprintf("sent %s, received %s in %s", byteSize(r.BytesSent), byteSize(r.BytesReceived),
+			time.Duration(r.DurationMS)*time.Millisecond)
+	case r.Kind == audit.Repeat:
+		text = fmt.Sprintf("%d more: %s", r.Count, text)
+	case r.Verdict == audit.Allow && r.Rule != "":
+		text = "rule " + r.Rule
+		if r.Address != "" {
+			text += ", at " + r.Address
+		}
+	}
+	if r.Error != "" {
+		text += "; failed: " + r.Error
+	}
+	if r.Fix != "" {
+		text += "; to allow it: " + r.Fix
+	}
+	return fmt.Sprintf("%s  %s  %-5s  %s  %s", r.Time.Local().Format(time.DateTime), cmp.Or(r.Agent, r.AgentID),
+		event, net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), text)
+}
+
+func printLogSummary(ctx context.Context, out *output, reader *audit.Reader) error {
+	totals, err := reader.Summary(ctx)
+	if err != nil {
+		return err
+	}
+	return result(out, totals, func() {
+		if len(totals) == 0 {
+			out.notice(noRecords)
+			return
+		}
+		rows := [][]string{{"HOST", "ALLOWED", "FAILED", "DENIED", "SENT", "RECEIVED"}}
+		for _, t := range totals {
+			rows = append(rows, []string{t.Host, fmt.Sprint(t.Allowed), fmt.Sprint(t.Failed), fmt.Sprint(t.Denied),
+				byteSize(t.BytesSent), byteSize(t.BytesReceived)})
+		}
+		out.table(rows)
+	})
+}
+
+func byteSize(n int64) string { return units.HumanSize(float64(n)) }
