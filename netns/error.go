@@ -1,0 +1,105 @@
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Error is a failure to make a sandbox or to start a command in it.
+type Error struct {
+	Message string
+	Advice  string
+	Errno   syscall.Errno // 0 if the kernel was not the cause
+	// Command is set when the sandbox is sound and the command itself is
+	// missing (Errno is ENOENT) or cannot be run.
+	Command bool
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Hint says what to do about the error, if anything is known.
+func (e *Error) Hint() string { return e.Advice }
+
+func (e *Error) Unwrap() error {
+	if e.Errno == 0 {
+		return nil
+	}
+	return e.Errno
+}
+
+// portable flattens err so that it can cross to another process.
+func portable(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	e := &Error{}
+	var inner *Error
+	var hinted interface{ Hint() string }
+	if errors.As(err, &inner) {
+		*e = *inner
+	} else if errors.As(err, &hinted) {
+		e.Advice = hinted.Hint()
+	}
+	errors.As(err, &e.Errno)
+	e.Message = err.Error()
+	return e
+}
+
+// explain names the setting behind a failure to create or use namespaces.
+func explain(err error) *Error {
+	e := portable(err)
+	refused := e.Errno == unix.EPERM || e.Errno == unix.EACCES
+	switch {
+	case refused && sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
+		e.Message += ": AppArmor restricts user namespaces on this machine"
+		e.Advice = "allow them for this program alone:\n" + AppArmorCommands()
+	case refused && sysctl("kernel/unprivileged_userns_clone") == "0":
+		e.Message += ": the sysctl kernel.unprivileged_userns_clone is 0"
+		e.Advice = "that setting has no exception for one program: ask this machine's administrator for user namespaces"
+	case e.Errno == unix.ENOSPC:
+		e.Message = "create namespaces: a sysctl limit is used up: user.max_user_namespaces is " +
+			sysctl("user/max_user_namespaces") + " and user.max_net_namespaces is " + sysctl("user/max_net_namespaces")
+		e.Advice = "end other sandboxes, or ask this machine's administrator for a higher limit"
+	case e.Errno == unix.ENOSYS:
+		e.Advice = "sandboxes need Linux 5.12 or later"
+	case refused:
+		e.Advice = "a container or security module refuses user namespaces; " +
+			"in Docker, use --security-opt seccomp=unconfined --security-opt systempaths=unconfined"
+	}
+	return e
+}
+
+func sysctl(name string) string {
+	value, _ := os.ReadFile("/proc/sys/" + name) // most exist on some kernels only
+	return strings.TrimSpace(string(value))
+}
+
+// AppArmorCommands returns shell commands that install an AppArmor profile
+// which grants user namespaces to the running program and to nothing else.
+func AppArmorCommands() string {
+	exe, err := os.Executable()
+	if err != nil {
+		exe = os.Args[0]
+	}
+	var quoted strings.Builder
+	for _, b := range []byte(exe) {
+		if b < ' ' || b > '~' || strings.IndexByte(`"\*?[]{}^@`, b) >= 0 {
+			fmt.Fprintf(&quoted, `\x%02x`, b)
+		} else {
+			quoted.WriteByte(b)
+		}
+	}
+	return `sudo tee /etc/apparmor.d/sandboxd <<'EOF'
+abi <abi/4.0>,
+include <tunables/global>
+profile sandboxd "` + quoted.String() + `" flags=(unconfined) {
+  userns,
+}
+EOF
+sudo apparmor_parser -r /etc/apparmor.d/sandboxd`
+}

@@ -1,0 +1,149 @@
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"os/signal"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	initName  = "sandboxd-init"
+	controlFD = 3
+)
+
+// Setup runs inside a new sandbox before any command, with CAP_NET_ADMIN, the
+// loopback device up and the host's files still in view.
+type Setup func(input []byte) (Parcel, error)
+
+// Init returns at once, unless this process is a sandbox's init: then it never
+// returns. setup may be nil.
+func Init(setup Setup) {
+	if os.Getpid() != 1 || len(os.Args) != 1 || os.Args[0] != initName {
+		return
+	}
+	// Privileges belong to threads. This one gives up all of them and forks
+	// the commands.
+	runtime.LockOSThread()
+	if err := serve(setup); err != nil {
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+type job struct {
+	request
+	files []*os.File
+}
+
+func serve(setup Setup) error {
+	w, err := newWire(controlFD)
+	if err != nil {
+		return err
+	}
+	first, _, err := receive[request](w)
+	if err != nil {
+		return err
+	}
+	parcel, err := build(*first.Build, setup)
+	if err := errors.Join(err, answer(w, reply{Data: parcel.Data}, parcel.Files, err)); err != nil {
+		return err
+	}
+
+	// The kernel spares PID 1 from signals that it has no handler for, but Go
+	// has handlers that exit. Catching them, unlike ignoring them, is not
+	// inherited by the commands.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT)
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, unix.SIGCHLD)
+
+	jobs := make(chan job) // written by the goroutine below; never closed
+	go func() {
+		for {
+			req, files, err := receive[request](w)
+			if err != nil {
+				os.Exit(0) // the socket is the lifeline: the kernel now kills the rest
+			}
+			jobs <- job{req, files}
+		}
+	}()
+	p := parent{wire: w, commands: map[int]bool{}}
+	for err == nil {
+		select {
+		case <-children:
+			err = p.reap()
+		case j := <-jobs:
+			err = p.handle(j)
+		}
+	}
+	return err
+}
+
+// answer sends a reply, and closes the files that go with it.
+func answer(w *wire, r reply, files []*os.File, err error) error {
+	defer closeAll(files)
+	r.Err = portable(err)
+	return send(w, r, files)
+}
+
+// build makes the sandbox, and leaves the calling thread confined.
+func build(spec Spec, setup Setup) (Parcel, error) {
+	// The first use of a capability, which is where AppArmor refuses. It also
+	// keeps mounts that the host makes later from appearing.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return Parcel{}, explain(fmt.Errorf("make mounts private: %w", err))
+	}
+	if err := unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return Parcel{}, explain(fmt.Errorf("mark inherited descriptors: %w", err))
+	}
+	if err := unix.Sethostname([]byte(spec.Hostname)); err != nil {
+		return Parcel{}, fmt.Errorf("set the host name: %w", err)
+	}
+	if !spec.Nested || os.Geteuid() == 0 {
+		if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
+			return Parcel{}, explain(fmt.Errorf("turn off nested user namespaces: %w", err))
+		}
+	}
+
+	var parcel Parcel
+	network := make(chan error, 1)
+	go func() {
+		err := loopbackUp()
+		if err == nil && setup != nil {
+			parcel, err = setup(spec.Setup)
+		}
+		network <- err
+	}()
+	root, err := buildRoot(spec.Mounts)
+	if networkErr := <-network; err == nil {
+		err = networkErr
+	}
+	if err == nil {
+		err = root.enter()
+	}
+	if err == nil {
+		err = confineThread()
+	}
+	return parcel, err
+}
+
+func loopbackUp() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open a socket: %w", err)
+	}
+	defer unix.Close(fd)
+	req, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	req.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
+	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, req); err != nil {
+		return explain(fmt.Errorf("bring the loopback device up: %w", err))
+	}
+	return nil
+}

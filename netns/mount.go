@@ -1,0 +1,196 @@
+package netns
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Kind says what a Mount puts at its target.
+type Kind int
+
+// The kinds of Mount.
+const (
+	Bind      Kind = iota // the host's Source, with the mounts below it
+	Tmpfs                 // an empty folder in memory
+	Folder                // an empty folder in the mount above
+	File                  // a file holding Data, in the mount above
+	Symlink               // a link to Source, in the mount above
+	Proc                  // the sandbox's own processes
+	Sys                   // the kernel's view of devices; left empty where the kernel refuses
+	Terminals             // the sandbox's own pseudo-terminals
+)
+
+// Mount is one entry of a sandbox's root. No link is ever followed on the way
+// to its Source or its Target, so nothing that a sandbox wrote can redirect
+// it: resolve the links that you trust beforehand.
+type Mount struct {
+	Kind     Kind
+	Target   string
+	Source   string
+	Data     []byte
+	Writable bool
+	Size     int64 // of a writable Tmpfs, in bytes; it also bounds the number of files
+	Devices  bool  // device nodes in a Bind work
+	Optional bool  // skip a Bind whose Source is missing or out of the user's reach
+}
+
+// maxTerminals keeps one sandbox from using up the machine's pseudo-terminals.
+const maxTerminals = 512
+
+// root is a root under construction. Its descriptors are O_PATH.
+type root struct {
+	host, top int
+	sealLater []int // read-only tmpfs mounts, writable until they are filled
+
+	// The last folder that was opened, which the next mount usually shares.
+	dir   string
+	dirFD int
+}
+
+func buildRoot(mounts []Mount) (*root, error) {
+	defer unix.Umask(unix.Umask(0o022))
+	host, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	top, err := newFilesystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode=755")
+	if err == nil {
+		// On top of the old root, it hides no source: look-ups start beneath it.
+		err = attach(top, host)
+	}
+	if err != nil {
+		return nil, explain(fmt.Errorf("mount the root: %w", err))
+	}
+	r := &root{host: host, top: top, sealLater: []int{top}, dirFD: -1}
+	mounts = slices.Clone(mounts)
+	slices.SortStableFunc(mounts, func(a, b Mount) int { return strings.Compare(a.Target, b.Target) })
+	for _, m := range mounts {
+		if err := r.add(m); err != nil {
+			if errors.Is(err, unix.ELOOP) {
+				err = errors.New("a symbolic link is in the way")
+			}
+			return nil, fmt.Errorf("mount %s: %w", m.Target, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *root) add(m Mount) error {
+	if !filepath.IsAbs(m.Target) || filepath.Clean(m.Target) != m.Target || m.Target == "/" {
+		return errors.New("the target must be a clean, absolute path below /")
+	}
+	fd, err := r.detached(m)
+	switch {
+	case m.Optional && (errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EACCES)):
+		return nil
+	case m.Kind == Sys && errors.Is(err, unix.EPERM):
+		return nil
+	case err != nil:
+		return err
+	case m.Kind == Tmpfs && !m.Writable:
+		r.sealLater = append(r.sealLater, fd)
+	case fd >= 0:
+		defer unix.Close(fd)
+	}
+
+	dir, name := filepath.Dir(m.Target), filepath.Base(m.Target)
+	if dir != r.dir {
+		unix.Close(r.dirFD)
+		if r.dirFD, err = r.openFolder(dir); err != nil {
+			return err
+		}
+		r.dir = dir
+	}
+	switch m.Kind {
+	case Folder:
+		return unix.Mkdirat(r.dirFD, name, 0o755)
+	case Symlink:
+		return unix.Symlinkat(m.Source, r.dirFD, name)
+	case File:
+		return writeFile(r.dirFD, name, m.Data)
+	}
+	point, err := mountPoint(r.dirFD, name, isFolder(fd))
+	if err != nil {
+		return err
+	}
+	defer unix.Close(point)
+	if err := attach(fd, point); err != nil {
+		return err
+	}
+	if os.Geteuid() == 0 && (m.Kind == Proc || m.Kind == Sys) {
+		return r.coverKernel(fd, m.Kind)
+	}
+	return nil
+}
+
+// detached returns what is to be mounted, or -1 for a kind that is no mount.
+func (r *root) detached(m Mount) (int, error) {
+	const plain = unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
+	switch m.Kind {
+	case Bind:
+		return clone(r.host, m)
+	case Tmpfs:
+		if !m.Writable {
+			return newFilesystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode=755")
+		}
+		if m.Size <= 0 {
+			return -1, errors.New("a writable tmpfs needs a size")
+		}
+		return newFilesystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode=1777",
+			"size="+strconv.FormatInt(m.Size, 10), "nr_inodes="+strconv.FormatInt(m.Size/4096+1, 10))
+	case Proc:
+		fd, err := newFilesystem("proc", plain)
+		if err != nil {
+			return -1, explain(err)
+		}
+		return fd, nil
+	case Sys:
+		return newFilesystem("sysfs", plain|unix.MOUNT_ATTR_RDONLY)
+	case Terminals:
+		return newFilesystem("devpts", unix.MOUNT_ATTR_NOEXEC, "mode=620", "ptmxmode=666", "max="+strconv.Itoa(maxTerminals))
+	}
+	return -1, nil
+}
+
+// openFolder opens a folder of the new root, and makes what is missing of it.
+func (r *root) openFolder(path string) (int, error) {
+	fd, err := openBeneath(r.top, path)
+	if !errors.Is(err, unix.ENOENT) {
+		return fd, err
+	}
+	parent, err := r.openFolder(filepath.Dir(path))
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(parent)
+	return mountPoint(parent, filepath.Base(path), true)
+}
+
+// enter makes the new root the only one.
+func (r *root) enter() error {
+	for _, fd := range r.sealLater {
+		if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+			return fmt.Errorf("make the root read-only: %w", err)
+		}
+	}
+	if err := unix.Fchdir(r.top); err != nil {
+		return err
+	}
+	for _, fd := range append(r.sealLater, r.host, r.dirFD) {
+		unix.Close(fd)
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return fmt.Errorf("switch to the new root: %w", err)
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return fmt.Errorf("drop the old root: %w", err)
+	}
+	return unix.Chdir("/")
+}

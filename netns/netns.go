@@ -1,0 +1,193 @@
+// Package netns runs commands in rootless user, network, mount, PID, IPC, UTS
+// and cgroup namespaces.
+//
+// A Go process cannot enter a user namespace, so Start executes the program
+// again as the sandbox's init, and the program must call Init first thing in
+// main. Init builds the root from a list of mounts, starts commands on request
+// and reaps. Commands have the caller's uid, no capabilities, no_new_privs and
+// a seccomp filter. When the caller closes the sandbox or dies, every process
+// in it is killed.
+//
+// The network holds only a loopback device. Anything more is the work of a
+// Setup function, which runs inside and can pass descriptors out.
+package netns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Spec describes a sandbox.
+type Spec struct {
+	Hostname string
+	// Mounts is everything that the root holds. Parents are mounted before
+	// their children; at one path, the later mount covers the earlier.
+	Mounts []Mount
+	// Nested lets commands make user namespaces of their own. It has no effect
+	// for root, whose uid would give those too much.
+	Nested bool
+	// Setup is the input of the Setup function given to Init.
+	Setup []byte
+}
+
+// Parcel is what a Setup function hands out of the sandbox.
+type Parcel struct {
+	Data  []byte
+	Files []*os.File
+}
+
+// ErrEnded is returned by calls on a sandbox whose init is gone.
+var ErrEnded = errors.New("the sandbox has ended")
+
+// Sandbox is a set of live namespaces. Its methods are safe for concurrent use.
+type Sandbox struct {
+	init *os.Process
+	wire *wire
+	wg   sync.WaitGroup
+
+	calling sync.Mutex    // one request is in flight at a time
+	replies chan answered // receive writes and closes it
+}
+
+type answered struct {
+	reply
+	files   []*os.File
+	process *Process
+}
+
+// Start makes a sandbox that runs nothing yet, and returns what its Setup
+// function made. The caller owns the parcel's files.
+func Start(ctx context.Context, spec Spec) (*Sandbox, Parcel, error) {
+	s, err := launch()
+	if err != nil {
+		return nil, Parcel{}, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = s.init.Kill() })()
+	a, err := s.call(request{Build: &spec})
+	if err != nil {
+		s.Close()
+		return nil, Parcel{}, errors.Join(ctx.Err(), err)
+	}
+	return s, Parcel{Data: a.Data, Files: a.files}, nil
+}
+
+func launch() (*Sandbox, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("make the socket to the sandbox's init: %w", err)
+	}
+	theirs := os.NewFile(uintptr(pair[1]), "control")
+	defer theirs.Close()
+	w, err := newWire(pair[0])
+	if err != nil {
+		return nil, err
+	}
+	cmd := initCommand(theirs)
+	s := &Sandbox{wire: w, replies: make(chan answered, 1)}
+	started := make(chan error)
+	s.wg.Go(func() {
+		// Pdeathsig fires when the thread that forked ends, so it is kept.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // callers learn of its end from the socket
+		}
+	})
+	if err := <-started; err != nil {
+		w.Close()
+		return nil, explain(fmt.Errorf("create namespaces: %w", err))
+	}
+	s.init = cmd.Process
+	s.wg.Go(s.receive)
+	return s, nil
+}
+
+func initCommand(control *os.File) *exec.Cmd {
+	uid, gid := os.Geteuid(), os.Getegid()
+	return &exec.Cmd{
+		Path:       "/proc/self/exe",
+		Args:       []string{initName},
+		Env:        []string{"GOMAXPROCS=2"},
+		Dir:        "/",
+		ExtraFiles: []*os.File{control},
+		SysProcAttr: &syscall.SysProcAttr{
+			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
+				unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+			// Any uid but 0 would lose its capabilities at exec.
+			AmbientCaps: []uintptr{
+				unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE,
+				unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE,
+			},
+			Setsid:    true,
+			Pdeathsig: unix.SIGKILL,
+		},
+	}
+}
+
+// receive passes on what init sends, until init is gone.
+func (s *Sandbox) receive() {
+	running := map[int]*Process{}
+	defer func() {
+		close(s.replies)
+		for _, p := range running {
+			p.end(syscall.WaitStatus(unix.SIGKILL))
+		}
+	}()
+	for {
+		r, files, err := receive[reply](s.wire)
+		if err != nil {
+			return
+		}
+		switch p := running[r.PID]; {
+		case !r.Event:
+			a := answered{reply: r, files: files}
+			if r.PID != 0 {
+				a.process = newProcess(s, r.PID)
+				running[r.PID] = a.process
+			}
+			s.replies <- a
+		case p == nil:
+		case r.Status.Stopped():
+			p.stop(r.Status.StopSignal())
+		default:
+			delete(running, r.PID)
+			p.end(r.Status)
+		}
+	}
+}
+
+func (s *Sandbox) call(req request, files ...*os.File) (answered, error) {
+	s.calling.Lock()
+	defer s.calling.Unlock()
+	if err := send(s.wire, req, files); err != nil {
+		return answered{}, fmt.Errorf("%w: %w", ErrEnded, err)
+	}
+	a, ok := <-s.replies
+	switch {
+	case !ok:
+		return a, ErrEnded
+	case a.Err != nil:
+		return a, a.Err
+	}
+	return a, nil
+}
+
+// Close kills every process in the sandbox and waits until they are gone.
+// It may be called again.
+func (s *Sandbox) Close() {
+	_ = s.init.Kill() // fails only if it has ended
+	s.wg.Wait()
+	s.wire.Close()
+}
