@@ -1,0 +1,190 @@
+// Package layout decides what a sandbox sees of the host: its mounts, its
+// working folder and its environment.
+package layout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/hint"
+	"sandboxd/internal/written"
+	"sandboxd/netns"
+)
+
+// Request is what the user asked for, and from where.
+type Request struct {
+	Dirs    dirs.Dirs
+	WorkDir string // as the user's shell names it
+	Environ Environ
+	Shares  []Share
+	// Etc holds files for /etc, by name.
+	Etc map[string][]byte
+}
+
+// Share is a path that the user wants inside.
+type Share struct {
+	Path     string // absolute
+	Writable bool
+	Origin   string // the flag, or the file and line, that asked
+}
+
+// Layout is the answer to a Request.
+type Layout struct {
+	Mounts  []netns.Mount
+	Dir     string  // where the command starts
+	Environ Environ // what it inherits
+	Notices []string
+}
+
+// planner collects a Layout.
+type planner struct {
+	Request
+	tree
+	written *written.Record
+	places  places
+	notices []string
+}
+
+// Plan works out a sandbox's view. It makes the private home, and records the
+// folders that the sandbox will be able to write.
+func Plan(req Request) (Layout, error) {
+	p := &planner{Request: req, written: written.Open(req.Dirs.Written())}
+	var err error
+	if p.places, err = findPlaces(req.Dirs); err != nil {
+		return Layout{}, err
+	}
+	etc, err := withAccount(req.Etc, req.Dirs.Home, req.Environ)
+	if err != nil {
+		return Layout{}, err
+	}
+	system, err := netns.System(etc)
+	if err != nil {
+		return Layout{}, err
+	}
+	p.tree = newTree(system)
+
+	work, err := p.written.Resolve(req.WorkDir)
+	if err != nil {
+		return Layout{}, fmt.Errorf("the working folder: %w", err)
+	}
+	home := privateHome(req.Dirs, work.Path)
+	if err := p.mountHome(home); err != nil {
+		return Layout{}, err
+	}
+	unfit := p.places.unfit(work.Path, asWorkDir)
+	if unfit == "" {
+		if err := p.share(work, true); err != nil {
+			return Layout{}, err
+		}
+	}
+	if err := p.addShares(); err != nil {
+		return Layout{}, err
+	}
+	dir := work.Path
+	if unfit != "" && !p.sharedByUser(dir) {
+		dir = req.Dirs.Home
+		p.notices = append(p.notices, fmt.Sprintf(
+			"%s is not shared, because %s; the command starts in its private home. Start in a project's folder, or use --ro or --rw",
+			work.Path, unfit))
+	}
+	p.addTools()
+	if err := p.hideOwn(); err != nil {
+		return Layout{}, err
+	}
+	mounts := p.list()
+	if err := clearWay(home, p.places.home.Path, p.tree); err != nil {
+		return Layout{}, err
+	}
+	return Layout{Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices}, nil
+}
+
+// addShares mounts what the user asked for. Read-only comes last, so it wins.
+func (p *planner) addShares() error {
+	for _, writable := range []bool{true, false} {
+		for _, s := range p.Shares {
+			if s.Writable != writable {
+				continue
+			}
+			if err := p.addShare(s); err != nil {
+				return fmt.Errorf("%s: %w", s.Origin, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *planner) addShare(s Share) error {
+	to, err := p.written.Resolve(s.Path)
+	switch {
+	case err != nil:
+		return hint.Wrap(err, "%s", cmp.Or(hint.Of(err), "check the path, and that you can reach it"))
+	case to.Info == nil:
+		return hint.Wrap(fmt.Errorf("%s does not exist", s.Path), "create it, correct the path, or remove the entry")
+	case to.Path == "/etc" && !s.Writable:
+		return nil // it is there already, with the sandbox's own resolver settings
+	}
+	use := asRead
+	if s.Writable {
+		use = asWrite
+	}
+	if unfit := p.places.unfit(to.Path, use); unfit != "" {
+		return hint.Wrap(fmt.Errorf("%s cannot be shared, because %s", to.Path, unfit),
+			"name only the files or folders that the command needs")
+	}
+	return p.share(to, s.Writable)
+}
+
+func (p *planner) share(to written.Resolved, writable bool) error {
+	if writable {
+		if err := p.written.Add(to.Path); err != nil {
+			return stateError(err)
+		}
+	} else {
+		p.pin(to.Path)
+	}
+	p.bind(to, netns.Mount{Writable: writable, Devices: writable && written.Within(to.Path, "/dev")})
+	p.shared = append(p.shared, to.Path)
+	return nil
+}
+
+func (p *planner) sharedByUser(path string) bool {
+	for _, dir := range p.shared {
+		if written.Within(path, dir) {
+			return true
+		}
+	}
+	return false
+}
+
+// hideOwn covers sandboxd's own files where a read-only folder holds them.
+func (p *planner) hideOwn() error {
+	for _, m := range p.list() {
+		if m.Kind != netns.Bind || m.Writable {
+			continue
+		}
+		for _, own := range p.places.ownFolders {
+			target := m.Target + strings.TrimPrefix(own, m.Source)
+			if !written.Within(own, m.Source) || p.cover(target).Target != m.Target {
+				continue
+			}
+			// Made now, so that it cannot appear uncovered later.
+			if err := os.MkdirAll(own, 0o700); errors.Is(err, fs.ErrPermission) {
+				continue
+			} else if err != nil {
+				return stateError(err)
+			}
+			p.put(netns.Mount{Kind: netns.Tmpfs, Target: filepath.Clean(target)})
+		}
+	}
+	return nil
+}
+
+func stateError(err error) error {
+	return hint.Wrap(fmt.Errorf("sandboxd's state: %w", err), "make that folder writable, or set SANDBOXD_HOME to another")
+}
