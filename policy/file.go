@@ -1,0 +1,107 @@
+package policy
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// File is a policy as written, in one file, on a command line, or merged from
+// several. Every entry knows its origin. It survives encoding/gob and
+// encoding/json whole, values of variables included; to show it to a person,
+// use [File.Entries] or [File.TOML].
+type File struct {
+	Network Network
+	Files   Files
+	Process Process
+}
+
+// Network is the [network] table.
+type Network struct {
+	Allow        []Rule
+	AllowPrivate []Rule
+	AllowVirtual []Rule
+	Deny         []Rule
+	Capture      Setting[Capture]
+	DataPath     Setting[DataPath]
+	Pool         Setting[netip.Prefix]
+}
+
+// Files is the [files] table.
+type Files struct {
+	Read  []Path
+	Write []Path
+}
+
+// Process is the [process] table.
+type Process struct {
+	Env              []Variable
+	NestedNamespaces Setting[bool]
+}
+
+// Setting is a key with one value. Its Origin is zero unless it was written;
+// [Merge] fills in the default Value.
+type Setting[T any] struct {
+	Value  T
+	Origin Origin
+}
+
+// keys binds every key to its flag and its field of f. A new key needs a
+// field above and a line here. Keys of one table stay together.
+func (f *File) keys() []key {
+	n, p := &f.Network, &f.Process
+	return []key{
+		{"network.allow", "--allow", listOf(&n.Allow, rulesOf(Allow))},
+		{"network.allow_private", "--allow-private", listOf(&n.AllowPrivate, rulesOf(AllowPrivate))},
+		{"network.allow_virtual", "--allow-virtual", listOf(&n.AllowVirtual, rulesOf(AllowVirtual))},
+		{"network.deny", "--deny", listOf(&n.Deny, rulesOf(Deny))},
+		{"network.capture", "--network", choiceOf(&n.Capture, CaptureAuto, CaptureTransparent, CaptureProxyEnv)},
+		{"network.data_path", "--data-path", choiceOf(&n.DataPath, DataPathAuto, DataPathShortcut, DataPathRewrite)},
+		{"network.pool", "--pool", textOf(&n.Pool, netip.MustParsePrefix(fakeRange), parsePool)},
+		{"files.read", "--ro", listOf(&f.Files.Read, parsePath)},
+		{"files.write", "--rw", listOf(&f.Files.Write, parsePath)},
+		{"process.env", "--env", listOf(&p.Env, parseVariable)},
+		{"process.nested_namespaces", "--nested-namespaces", boolOf(&p.NestedNamespaces, true)},
+	}
+}
+
+// Rules returns the rules of all four kinds, for [Compile].
+func (f File) Rules() []Rule {
+	return slices.Concat(f.Network.Allow, f.Network.AllowPrivate, f.Network.AllowVirtual, f.Network.Deny)
+}
+
+// Merge joins files in order. Lists add up. A setting takes its value from the
+// last file that wrote it, or else its default.
+func Merge(files ...File) File {
+	var merged File
+	into := merged.keys()
+	for _, k := range into {
+		k.field.reset()
+	}
+	for _, file := range files {
+		for i, k := range file.keys() {
+			into[i].field.merge(k.field)
+		}
+	}
+	return merged
+}
+
+// Flag is one use of a command-line flag, such as {"--allow", "example.com"}.
+type Flag struct{ Name, Value string }
+
+// FromFlags builds the File that a command line stands for. Relative paths
+// start from dir. Each entry's origin is its flag's name.
+func FromFlags(dir string, flags ...Flag) (File, error) {
+	var file File
+	keys := file.keys()
+	for _, flag := range flags {
+		origin := Origin{Source: flag.Name}
+		i := slices.IndexFunc(keys, func(k key) bool { return k.flag == flag.Name })
+		if i < 0 {
+			return File{}, problem("check the flag's name", "no policy key has this flag").at(origin)
+		}
+		if err := keys[i].field.set(flag.Value, source{origin, dir}); err != nil {
+			return File{}, err.at(origin)
+		}
+	}
+	return file, nil
+}
