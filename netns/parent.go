@@ -83,6 +83,16 @@ func (p *parent) start(r startRequest, files []*os.File) (int, error) {
 	if err := os.Chdir(r.Dir); err != nil {
 		return 0, err
 	}
+	for i, null := range r.Null {
+		if null {
+			f, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+			if err != nil {
+				return 0, err
+			}
+			defer f.Close()
+			files = slices.Insert(slices.Clip(files), i, f)
+		}
+	}
 	sys := &syscall.SysProcAttr{Setsid: !r.Job, Setpgid: r.Job}
 	fds := []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()}
 	if len(files) > len(fds) {

@@ -11,7 +11,9 @@ type Command struct {
 	Args []string
 	Env  []string
 	Dir  string
-	// Stdio becomes descriptors 0 to 2, the only ones that are inherited.
+	// Stdio becomes descriptors 0 to 2, the only ones that are inherited. A nil
+	// one is the sandbox's /dev/null. A command can reopen what it is given
+	// through /proc, with all of the user's rights over that file.
 	Stdio [3]*os.File
 	// Terminal, if set, becomes the controlling terminal. It is the far end of
 	// a pair from OpenTerminal.
@@ -29,6 +31,7 @@ type startRequest struct {
 	Args, Env       []string
 	Dir             string
 	Job, Background bool
+	Null            [3]bool // no descriptor comes for these
 }
 
 type signalRequest struct {
@@ -64,11 +67,16 @@ func (s *Sandbox) OpenTerminal() (near, far *os.File, err error) {
 
 // Run starts a command. The caller still owns the files in it.
 func (s *Sandbox) Run(c Command) (*Process, error) {
-	files := c.Stdio[:]
+	start := startRequest{Args: c.Args, Env: c.Env, Dir: c.Dir, Job: c.Job, Background: c.Background}
+	var files []*os.File
+	for i, f := range c.Stdio {
+		if start.Null[i] = f == nil; f != nil {
+			files = append(files, f)
+		}
+	}
 	if c.Terminal != nil {
 		files = append(files, c.Terminal)
 	}
-	start := startRequest{Args: c.Args, Env: c.Env, Dir: c.Dir, Job: c.Job, Background: c.Background}
 	a, err := s.call(request{Start: &start}, files...)
 	return a.process, err
 }

@@ -1,0 +1,123 @@
+// Package foreground joins a sandboxed command to the caller's own standard
+// streams, terminal and signals, so that it behaves as if it were run directly.
+package foreground
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"sandboxd/netns"
+)
+
+// Signals lists what the caller must catch and pass to Run.
+func Signals() []os.Signal {
+	return []os.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
+		unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
+	}
+}
+
+// job is one command and what carries its streams.
+type job struct {
+	process  *netns.Process
+	terminal *terminal // nil if no stream is a terminal
+
+	given   []*os.File // ours to close once the command has its copies
+	ended   *latch     // set when the command has ended
+	copying sync.WaitGroup
+	lost    [3]error // each copier writes its own
+}
+
+// Run runs c on stdio until it ends, then closes box and delivers the last of
+// the output. It returns the exit status. Ending ctx kills the command.
+func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.File, signals <-chan os.Signal) (int, error) {
+	ended, err := newLatch()
+	if err != nil {
+		return 0, err
+	}
+	defer ended.close()
+	j := &job{ended: ended}
+	c.Job = true
+	if err = j.connect(box, &c, stdio); err == nil {
+		j.process, err = box.Run(c)
+	}
+	for _, f := range j.given {
+		f.Close()
+	}
+	status := 0
+	if err == nil {
+		status = j.follow(ctx, signals)
+	}
+	ended.set()
+	box.Close()
+	j.copying.Wait()
+	if j.terminal != nil {
+		j.terminal.close()
+	}
+	return status, errors.Join(err, errors.Join(j.lost[:]...))
+}
+
+// follow acts as the go-between of two shells' job control until the command ends.
+func (j *job) follow(ctx context.Context, signals <-chan os.Signal) int {
+	var wanted <-chan struct{}
+	if j.terminal != nil {
+		wanted = j.terminal.wanted
+	}
+	suspending := false // the user asked for it, though there may be no terminal
+	cancelled := ctx.Done()
+	// A call on the process fails only when it has ended, which Done reports.
+	for {
+		select {
+		case <-j.process.Done():
+			return j.process.Wait()
+		case <-cancelled:
+			cancelled = nil
+			_ = j.process.Signal(unix.SIGKILL)
+		case <-wanted:
+			j.resume(true)
+		case sig := <-j.process.Stops():
+			if j.terminal != nil || suspending {
+				j.stopped(sig)
+			}
+			suspending = false
+		case sig := <-signals:
+			suspending = suspending || sig == unix.SIGTSTP
+			j.pass(sig.(syscall.Signal))
+		}
+	}
+}
+
+func (j *job) pass(sig syscall.Signal) {
+	switch {
+	case sig == unix.SIGWINCH && j.terminal != nil:
+		j.terminal.resize()
+	case sig == unix.SIGCONT:
+		j.resume(false)
+	case sig == unix.SIGTERM, sig == unix.SIGUSR1, sig == unix.SIGUSR2:
+		_ = j.process.Signal(sig)
+	default: // a terminal sends these to a whole job
+		_ = j.process.SignalGroup(sig)
+	}
+}
+
+// stopped stops the caller with the command, unless all that the command
+// lacks is a terminal that the caller can give it.
+func (j *job) stopped(sig syscall.Signal) {
+	needsTerminal := sig == unix.SIGTTIN || sig == unix.SIGTTOU
+	if !needsTerminal || j.terminal == nil || !j.terminal.available() {
+		if j.terminal != nil {
+			j.terminal.release()
+		}
+		suspend(sig)
+	}
+	j.resume(needsTerminal)
+}
+
+func (j *job) resume(needsTerminal bool) {
+	_ = j.process.Resume(j.terminal != nil && j.terminal.take(needsTerminal))
+}
