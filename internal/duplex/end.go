@@ -17,6 +17,8 @@ type end struct {
 	raw      syscall.RawConn // nil unless there is a socket to use directly
 	tcp      bool
 	shut     atomic.Bool // every write succeeded, and the half-close has begun
+	finished atomic.Bool // read to its end, and the half-close passed on
+	stopping atomic.Bool // the context has ended; set on the client only
 	watchdog watchdog
 }
 
@@ -40,6 +42,13 @@ func (e *end) init(c net.Conn) {
 // direct reports whether bytes for e may go straight to its socket.
 func (e *end) direct() bool {
 	return e.raw != nil && (e.wrapper == nil || !e.wrapper.Watching())
+}
+
+// limitWait keeps a read from waiting long once the join is stopping.
+func (e *end) limitWait() {
+	if e.stopping.Load() {
+		_ = e.conn.SetReadDeadline(time.Now().Add(stopSilence))
+	}
 }
 
 func (e *end) count(written, read int) {

@@ -6,6 +6,7 @@
 package duplex
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -15,9 +16,15 @@ import (
 	"time"
 )
 
-// resetGrace is how long the bytes that came before a reset, such as a
-// server's parting error message, may take to go ahead of it.
-const resetGrace = time.Second
+const (
+	// resetGrace is how long the bytes that came before a reset, such as a
+	// server's parting error message, may take to go ahead of it.
+	resetGrace = time.Second
+	// Once the context has ended, a client's last bytes have stopGrace to pass,
+	// and a silence of stopSilence means that there are no more.
+	stopGrace   = 5 * time.Second
+	stopSilence = 500 * time.Millisecond
+)
 
 // Join copies both ways until both directions have ended, and closes both
 // connections. A half-close is passed on, with no time limit on the other
@@ -29,16 +36,22 @@ const resetGrace = time.Second
 // While Join is not reading a connection that is no socket (after its
 // half-close, or while the other side takes nothing), it notices a Close only
 // if SetReadDeadline then returns net.ErrClosed.
-func Join(client, server net.Conn) {
+func Join(client, server net.Conn) { JoinContext(context.Background(), client, server) }
+
+// JoinContext is Join, but stops when ctx ends. A program may exit as soon as
+// the kernel has taken its last write, so what the client has sent still goes
+// to the server, for up to five seconds. If that reaches the client's
+// half-close, the server is closed cleanly. Everything else is aborted.
+func JoinContext(ctx context.Context, client, server net.Conn) {
 	j := &join{}
 	j.client.init(client)
 	j.server.init(server)
+	defer context.AfterFunc(ctx, j.stop)()
 	var wg sync.WaitGroup
 	wg.Go(func() { j.carry(&j.client, &j.server) })
 	j.carry(&j.server, &j.client)
 	wg.Wait()
-	if timer := j.grace.Load(); timer != nil {
-		timer.Stop()
+	if j.reset.Load() {
 		j.abort()
 	}
 	j.ended.Do(func() {
@@ -52,7 +65,7 @@ func Join(client, server net.Conn) {
 type join struct {
 	client, server end
 	ended          sync.Once
-	grace          atomic.Pointer[time.Timer] // set once a peer has reset
+	reset          atomic.Bool // a peer has reset, and the abort is to follow
 }
 
 // carry runs one direction to its end.
@@ -78,6 +91,24 @@ func (j *join) carry(dst, src *end) {
 		j.abort()
 	default:
 		src.watchdog.away()
+		src.finished.Store(true)
+		j.stopIfSent()
+	}
+}
+
+func (j *join) stop() {
+	j.client.stopping.Store(true)
+	j.client.limitWait()
+	j.stopIfSent()
+	time.AfterFunc(stopGrace, j.abort)
+}
+
+func (j *join) stopIfSent() {
+	if j.client.stopping.Load() && j.client.finished.Load() && !j.server.finished.Load() {
+		j.ended.Do(func() {
+			_ = Abort(j.client.conn)
+			j.server.conn.Close()
+		})
 	}
 }
 
@@ -91,9 +122,8 @@ func (j *join) check(e *end) {
 }
 
 func (j *join) abortSoon() {
-	timer := time.AfterFunc(resetGrace, j.abort)
-	if !j.grace.CompareAndSwap(nil, timer) {
-		timer.Stop()
+	if !j.reset.Swap(true) {
+		time.AfterFunc(resetGrace, j.abort)
 	}
 }
 
