@@ -1,0 +1,183 @@
+package tun
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
+
+	"sandboxd/internal/duplex"
+)
+
+const (
+	// rejectRate is how many packets a second, other than SYNs, get an ICMP
+	// error. The rest are dropped.
+	rejectRate = 10000
+	// acceptPause is the wait for descriptors or memory to come free.
+	acceptPause = 10 * time.Millisecond
+)
+
+// A DialFunc decides on a connection to dst and makes it. It is called
+// concurrently, once for each connection. ctx covers the dial only, and ends
+// when the SYN has been held too long or Serve is stopping.
+//
+// An error that matches fs.ErrPermission is answered with ICMP
+// "administratively prohibited", ECONNREFUSED with a reset, and any other with
+// ICMP "unreachable". The connection needs a CloseWrite method, and then
+// belongs to Serve; closing it from elsewhere resets the client.
+type DialFunc = func(ctx context.Context, dst netip.AddrPort) (net.Conn, error)
+
+// Serve carries the namespace's connections until ctx ends, and then returns
+// nil. Only one call may run at a time.
+//
+// When ctx ends, what clients have already sent is still delivered, for up to
+// five seconds, and then every connection is cut. Serve waits for all its
+// goroutines, including calls of dial.
+func (d *Device) Serve(ctx context.Context, dial DialFunc) error {
+	return d.serve(ctx, dial, limits{held: maxHeld, hold: holdTime})
+}
+
+func (d *Device) serve(ctx context.Context, dial DialFunc, limits limits) error {
+	if dial == nil {
+		return errors.New("serve a TUN device: a dial function is required")
+	}
+	s := &server{
+		path: d.info.Path, dial: dial, limits: limits,
+		rejects: rate.NewLimiter(rejectRate, rejectRate), flows: map[pair]*flow{},
+	}
+	if err := s.attach(d); err != nil {
+		s.detach()
+		return fmt.Errorf("serve a TUN device: %w", err)
+	}
+	loops, ctx := errgroup.WithContext(ctx)
+	loops.Go(func() error { return s.readPackets(ctx) })
+	for _, l := range s.listeners {
+		loops.Go(func() error { return s.accept(ctx, l) })
+	}
+	<-ctx.Done()
+	s.waitForFlows() // which need the loops to the last
+	s.detach()
+	return loops.Wait()
+}
+
+// attach takes non-blocking copies of the device's files.
+func (s *server) attach(d *Device) error {
+	fd, err := unix.FcntlInt(d.tun.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	err = unix.SetNonblock(fd, true)
+	s.tun = os.NewFile(uintptr(fd), nodePath)
+	if err != nil {
+		return err
+	}
+	for _, file := range d.listeners {
+		l, err := net.FileListener(file)
+		if err != nil {
+			return err
+		}
+		s.listeners = append(s.listeners, l)
+	}
+	return nil
+}
+
+func (s *server) detach() {
+	s.tun.Close()
+	for _, l := range s.listeners {
+		l.Close()
+	}
+}
+
+func (s *server) readPackets(ctx context.Context) error {
+	frame := make([]byte, maxFrame)
+	for {
+		n, err := s.tun.Read(frame)
+		if errors.Is(err, os.ErrClosed) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if p, ok := parse(frame[:n]); ok {
+			s.handle(ctx, &p)
+		}
+	}
+}
+
+func (s *server) handle(ctx context.Context, p *packet) {
+	if p.protocol != unix.IPPROTO_TCP {
+		s.reject(p)
+		return
+	}
+	if client, ok := p.reverse().toClient(); ok && s.path == Rewrite {
+		p.readdress(client.reverse())
+		s.write(p)
+		return
+	}
+	switch {
+	case p.src.Addr() != familyOf(p.src.Addr()).local:
+		s.reject(p)
+	case p.flags()&flagSYN != 0:
+		s.hold(ctx, p)
+	default:
+		if p.flags()&(flagRST|flagACK) == flagRST {
+			s.clientGone(p)
+		}
+		// Without a SYN it opens nothing: the kernel finds its socket or resets it.
+		s.pass(p)
+	}
+}
+
+// pass sends a client's packet to the listener, changing p on the way.
+func (s *server) pass(p *packet) {
+	if s.path == Rewrite {
+		p.readdress(p.toListener())
+	}
+	s.write(p)
+}
+
+func (s *server) reject(p *packet) {
+	if answerable(p) && s.rejects.Allow() {
+		answer := unreachable(p, prohibited)
+		s.write(&answer)
+	}
+}
+
+// write ignores errors: a packet may be lost, and a broken device fails to read too.
+func (s *server) write(p *packet) { _, _ = s.tun.Write(p.frame) }
+
+func (s *server) accept(ctx context.Context, l net.Listener) error {
+	for {
+		client, err := l.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return nil
+		case errors.Is(err, unix.EINVAL):
+			return err
+		case err != nil: // a shortage, or one connection's own fault
+			time.Sleep(acceptPause)
+		case !s.join(ctx, client):
+			_ = duplex.Abort(client)
+		}
+	}
+}
+
+// pairOf returns the ends of an accepted connection as its client sees them.
+func (s *server) pairOf(c net.Conn) (pair, bool) {
+	end := func(a net.Addr) netip.AddrPort {
+		tcp, _ := a.(*net.TCPAddr)
+		addr := tcp.AddrPort()
+		return netip.AddrPortFrom(addr.Addr().Unmap().WithZone(""), addr.Port())
+	}
+	ends := pair{end(c.RemoteAddr()), end(c.LocalAddr())}
+	if s.path == Rewrite {
+		return ends.toClient()
+	}
+	return ends, true
+}
