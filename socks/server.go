@@ -82,7 +82,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 
 func (s *Server) serveClient(ctx context.Context, client net.Conn, established func()) {
 	defer client.Close()
-	defer context.AfterFunc(ctx, func() { duplex.Abort(client) })()
+	defer context.AfterFunc(ctx, func() { _ = duplex.Abort(client) })()
 
 	server, err := s.connect(ctx, client)
 	if err != nil {
@@ -90,9 +90,9 @@ func (s *Server) serveClient(ctx context.Context, client net.Conn, established f
 		return
 	}
 	defer server.Close()
-	defer context.AfterFunc(ctx, func() { duplex.Abort(server) })()
+	defer context.AfterFunc(ctx, func() { _ = duplex.Abort(server) })()
 	if err := writeReply(client, replySucceeded); err != nil {
-		duplex.Abort(server)
+		_ = duplex.Abort(server)
 		return
 	}
 	established()

@@ -37,7 +37,7 @@ func forward(w http.ResponseWriter, r *http.Request, server net.Conn) {
 	whole := false
 	defer func() {
 		if !whole {
-			duplex.Abort(r.Context().Value(clientKey{}).(net.Conn))
+			_ = duplex.Abort(r.Context().Value(clientKey{}).(net.Conn))
 		}
 	}()
 	proxy.ServeHTTP(w, r)

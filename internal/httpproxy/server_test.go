@@ -108,7 +108,10 @@ func (p peer) until(end string) string {
 func (p peer) head() string { return p.until("\r\n\r\n") }
 
 func (p peer) response() (status int, header http.Header, body string) {
-	response := must(http.ReadResponse(p.Reader, nil))
+	response, err := http.ReadResponse(p.Reader, nil)
+	if err != nil {
+		p.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	return response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))
 }

@@ -19,8 +19,8 @@ func tunnel(ctx context.Context, w http.ResponseWriter, server net.Conn) {
 	}
 	defer client.Close()
 	abort := func() {
-		duplex.Abort(client)
-		duplex.Abort(server)
+		_ = duplex.Abort(client)
+		_ = duplex.Abort(server)
 	}
 	defer context.AfterFunc(ctx, abort)()
 
