@@ -21,8 +21,10 @@ func (h *host) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Env = h.project, slices.Clone(h.env)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if h.limit != nil {
-		cmd.Path, cmd.Args = h.limit[0], slices.Concat(h.limit, []string{cmd.Path}, args)
+	if h.wrapper != nil {
+		cmd.Path, cmd.Args = h.wrapper[0], slices.Concat(h.wrapper, []string{cmd.Path}, args)
+	}
+	if h.nested {
 		lab.InUserNamespace(cmd.SysProcAttr)
 	}
 	return cmd

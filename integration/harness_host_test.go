@@ -42,7 +42,8 @@ type host struct {
 	runFlags []string // of every `sandboxd run`
 	settings []string // lines of the [network] table of every `sandboxd run`
 	way      way
-	limit    []string
+	wrapper  []string // the program that starts every command, if any
+	nested   bool     // whether it is in a user namespace of its own
 }
 
 // newHost makes a host and lets the test run in parallel with others.
@@ -155,7 +156,12 @@ func (h *host) removeTUN() {
 // limitNamespaces starts later commands under a sysctl of /proc/sys/user, such
 // as max_user_namespaces, set in a user namespace of their own.
 func (h *host) limitNamespaces(sysctl string, value int) {
-	h.limit = []string{binDir + "/probe", "limit", sysctl, fmt.Sprint(value)}
+	h.wrapper, h.nested = []string{binDir + "/probe", "limit", sysctl, fmt.Sprint(value)}, true
+}
+
+// limitDescriptors starts later commands with a hard limit on open files.
+func (h *host) limitDescriptors(count int) {
+	h.wrapper = []string{"/bin/sh", "-ec", fmt.Sprintf(`ulimit -n %d; exec "$@"`, count), "sh"}
 }
 
 // addUser puts the user in the host's /etc/passwd, which OpenSSH and
@@ -252,4 +258,19 @@ func wantLacks(t *testing.T, text string, parts ...string) {
 			t.Errorf("%q should not be in:\n%s", part, text)
 		}
 	}
+}
+
+// withinASecond gives f several tries: a loaded machine can delay any one of
+// them, while a time-out in the product delays them all.
+func withinASecond(t *testing.T, what string, f func()) {
+	t.Helper()
+	var took time.Duration
+	for range 5 {
+		start := time.Now()
+		f()
+		if took = time.Since(start); took < time.Second {
+			return
+		}
+	}
+	t.Errorf("%s took %s; want under a second", what, took)
 }

@@ -12,7 +12,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -62,10 +61,10 @@ func (c *mockConn) Read(p []byte) (int, error) {
 
 // machineOf finds the machine that has an address.
 func (h *host) machineOf(ip string) *lab.Machine {
-	if slices.Contains([]string{lab.FarIP, lab.OtherFarIP, lab.FarIPv6}, ip) {
-		return h.Far
+	if ip == lab.HostIP || ip == lab.HostIPv6 || net.ParseIP(ip).IsLoopback() {
+		return h.Host
 	}
-	return h.Host
+	return h.Far
 }
 
 // listen runs serve on a new mock until the test ends.
@@ -191,3 +190,47 @@ func hello(w http.ResponseWriter, _ *http.Request) {
 }
 
 func hostPort(name string, port int) string { return net.JoinHostPort(name, strconv.Itoa(port)) }
+
+// api is the name that most tests allow, and other the one that they do not.
+const (
+	api   = "api.example.com"
+	other = "other.example.com"
+)
+
+// site serves connections on the far machine, and gives it the names api and other.
+func (h *host) site(port int, handle func(*mockConn)) *mock {
+	h.t.Helper()
+	h.nameSites()
+	return h.serve(lab.FarIP, port, handle)
+}
+
+func (h *host) nameSites() {
+	h.DNS.Set(api, lab.FarIP)
+	h.DNS.Set(other, lab.FarIP)
+}
+
+// receive waits for a value that a mock's handler sends.
+func receive[T any](t *testing.T, values <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-values:
+	case <-time.After(patience):
+		t.Fatal("gave up waiting for the mock")
+	}
+	return value
+}
+
+// ending is all that one connection carried, and the error that ended it.
+type ending struct {
+	data []byte
+	err  error
+}
+
+// sink returns a handler that reads to the end, and where it reports that.
+func sink() (func(*mockConn), <-chan ending) {
+	endings := make(chan ending, 64)
+	return func(c *mockConn) {
+		data, err := io.ReadAll(c)
+		endings <- ending{data, err}
+	}, endings
+}

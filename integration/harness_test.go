@@ -23,10 +23,10 @@ func TestHostHasNoDefaultRoute(t *testing.T) {
 func TestHostReachesMocksByName(t *testing.T) {
 	h := newHost(t)
 	for _, ip := range []string{"127.0.0.1", lab.HostIP, lab.FarIP, lab.FarIPv6} {
-		server := h.serveHTTP(ip, 80, hello)
+		server := h.serveHTTP(ip, 8080, hello)
 		h.DNS.Set("api.example.com", ip)
 		server.wantAccepts(0)
-		h.exec("probe", "get", "http://api.example.com/path").prints(greeting)
+		h.exec("probe", "get", "http://api.example.com:8080/path").prints(greeting)
 		server.wantAccepts(1)
 		wantContains(t, server.received(), "GET /path")
 	}
@@ -47,10 +47,10 @@ func TestHostGivesAnOrdinaryUserNoCapabilities(t *testing.T) {
 }
 
 func TestHostsAreChangedOneAtATime(t *testing.T) {
-	h, other := newHost(t), newSerialHost(t)
+	h, second := newHost(t), newSerialHost(t)
 	h.symlink("/run/gone", "/etc/resolv.conf")
-	h.exec("cat", "/etc/resolv.conf").fails()
-	other.exec("cat", "/etc/resolv.conf").prints("nameserver " + lab.ResolverIP)
+	wantContains(t, h.exec("cat", "/etc/resolv.conf").fails().stderr, "No such file")
+	second.exec("cat", "/etc/resolv.conf").prints("nameserver " + lab.ResolverIP)
 
 	h.removeTUN()
 	h.exec("test", "-r", "/dev/net/tun").fails()
@@ -69,7 +69,7 @@ func TestHostsAreChangedOneAtATime(t *testing.T) {
 	const sysctl = "/proc/sys/user/max_user_namespaces"
 	h.limitNamespaces("max_user_namespaces", 7)
 	h.exec("cat", sysctl).prints("7")
-	if other.exec("cat", sysctl).ok().stdout == "7\n" {
+	if second.exec("cat", sysctl).ok().stdout == "7\n" {
 		t.Error("the limit reached another host")
 	}
 }
