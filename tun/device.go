@@ -15,6 +15,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Path is the way in which packets reach the listener.
@@ -52,15 +55,22 @@ type Device struct {
 	info      Info
 	tun       *os.File
 	listeners []*os.File // IPv4, then IPv6 if there is any
+	// nftables is the shortcut's netlink socket, which is only kept open. On
+	// many kernels, closing it soon after use waits for an RCU grace period.
+	nftables *os.File
 }
 
 // Info says how the device was set up.
 func (d *Device) Info() Info { return d.info }
 
-// Export returns what Import needs. The files still belong to d: send them,
-// then close d.
+// Export returns what Import needs. The files, four at most, still belong to
+// d: send them, then close d.
 func (d *Device) Export() ([]*os.File, Info) {
-	return append([]*os.File{d.tun}, d.listeners...), d.info
+	files := append([]*os.File{d.tun}, d.listeners...)
+	if d.nftables != nil {
+		files = append(files, d.nftables)
+	}
+	return files, d.info
 }
 
 // Import rebuilds an exported device. On success the device owns the files.
@@ -68,10 +78,18 @@ func Import(files []*os.File, info Info) (*Device, error) {
 	if info.Path != Shortcut && info.Path != Rewrite {
 		return nil, fmt.Errorf("import a TUN device: %v is not the path of an open device", info.Path)
 	}
-	if want := 1 + len(info.families()); len(files) != want {
+	want := 1 + len(info.families())
+	if info.Path == Shortcut {
+		want++
+	}
+	if len(files) != want {
 		return nil, fmt.Errorf("import a TUN device: got %d files, want %d", len(files), want)
 	}
-	return &Device{info: info, tun: files[0], listeners: files[1:]}, nil
+	d := &Device{info: info, tun: files[0], listeners: files[1:][:len(info.families())]}
+	if info.Path == Shortcut {
+		d.nftables = files[want-1]
+	}
+	return d, nil
 }
 
 // Close releases this process's hold on the device, which lasts as long as its
@@ -85,4 +103,18 @@ func (d *Device) Close() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// duplicate returns a non-blocking copy of a descriptor.
+func duplicate(raw syscall.RawConn) (file *os.File, err error) {
+	closed := raw.Control(func(fd uintptr) {
+		if err = unix.SetNonblock(int(fd), true); err != nil {
+			return
+		}
+		var copied int
+		if copied, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0); err == nil {
+			file = os.NewFile(uintptr(copied), deviceName)
+		}
+	})
+	return file, errors.Join(closed, err)
 }

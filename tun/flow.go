@@ -29,8 +29,8 @@ const (
 )
 
 type limits struct {
-	held int
-	hold time.Duration
+	held         int
+	hold, accept time.Duration
 }
 
 // A server is the state of one call of Serve.
@@ -128,7 +128,7 @@ func (s *server) release(f *flow, conn net.Conn) {
 	s.mu.Lock()
 	syn, wanted := f.syn, s.flows[f.pair] == f
 	f.state, f.conn, f.syn = released, conn, packet{}
-	f.expiry = time.AfterFunc(acceptTime, func() {
+	f.expiry = time.AfterFunc(s.limits.accept, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.abandon(f)

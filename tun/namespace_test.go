@@ -104,7 +104,7 @@ func destinations(d *Device) []netip.AddrPort { return remotes[:len(d.info.famil
 
 // start serves d until the test ends or stop is called.
 func start(t *testing.T, d *Device, dial DialFunc) (stop func()) {
-	return startWith(t, d, dial, limits{held: maxHeld, hold: holdTime})
+	return startWith(t, d, dial, limits{maxHeld, holdTime, acceptTime})
 }
 
 func startWith(t *testing.T, d *Device, dial DialFunc, l limits) (stop func()) {

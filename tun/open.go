@@ -106,9 +106,9 @@ func (d *Device) setUp(config Config) error {
 
 func (d *Device) choosePath(n *network, want Path) error {
 	if want != Rewrite {
-		err := n.addShortcut(d.info.families())
+		socket, err := n.addShortcut(d.info.families())
 		if err == nil {
-			d.info.Path = Shortcut
+			d.info.Path, d.nftables = Shortcut, socket
 			return nil
 		}
 		if want == Shortcut {

@@ -41,7 +41,7 @@ type DialFunc = func(ctx context.Context, dst netip.AddrPort) (net.Conn, error)
 // five seconds, and then every connection is cut. Serve waits for all its
 // goroutines, including calls of dial.
 func (d *Device) Serve(ctx context.Context, dial DialFunc) error {
-	return d.serve(ctx, dial, limits{held: maxHeld, hold: holdTime})
+	return d.serve(ctx, dial, limits{maxHeld, holdTime, acceptTime})
 }
 
 func (d *Device) serve(ctx context.Context, dial DialFunc, limits limits) error {
@@ -69,13 +69,11 @@ func (d *Device) serve(ctx context.Context, dial DialFunc, limits limits) error 
 
 // attach takes non-blocking copies of the device's files.
 func (s *server) attach(d *Device) error {
-	fd, err := unix.FcntlInt(d.tun.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	raw, err := d.tun.SyscallConn()
 	if err != nil {
 		return err
 	}
-	err = unix.SetNonblock(fd, true)
-	s.tun = os.NewFile(uintptr(fd), nodePath)
-	if err != nil {
+	if s.tun, err = duplicate(raw); err != nil {
 		return err
 	}
 	for _, file := range d.listeners {

@@ -3,10 +3,12 @@ package tun
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
+	nfnetlink "github.com/mdlayher/netlink"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
@@ -19,28 +21,39 @@ const (
 
 // addShortcut sends TCP that is bound for the TUN straight to the listener.
 // The nftables rules come last and all at once, so a failure changes no
-// packet's way.
-func (n *network) addShortcut(families []*family) error {
+// packet's way. It returns the socket that added them.
+func (n *network) addShortcut(families []*family) (*os.File, error) {
 	// A released SYN comes in with our own address as its source.
 	if err := sysctl("ipv4/conf/"+deviceName+"/accept_local", "1"); err != nil {
-		return err
+		return nil, err
 	}
 	for _, f := range families {
 		if err := n.addLocalRoute(f.everywhere(), n.lo, shortcutTable); err != nil {
-			return fmt.Errorf("add a route: %w", err)
+			return nil, fmt.Errorf("add a route: %w", err)
 		}
 		rule := netlink.NewRule()
 		rule.Family, rule.Mark, rule.Table = f.af, shortcutMark, shortcutTable
 		if err := n.RuleAdd(rule); err != nil {
-			return fmt.Errorf("add a routing rule: %w", err)
+			return nil, fmt.Errorf("add a routing rule: %w", err)
 		}
 	}
-	conn, err := nftables.New()
-	if err != nil {
+	var socket *os.File
+	conn, err := nftables.New(nftables.WithSockOptions(func(c *nfnetlink.Conn) error {
+		raw, err := c.SyscallConn()
+		if err == nil {
+			socket, err = duplicate(raw)
+		}
 		return err
+	}))
+	if err != nil {
+		return nil, err
 	}
 	addRules(conn, uint32(n.tun.Attrs().Index), families)
-	return conn.Flush()
+	if err := conn.Flush(); err != nil {
+		socket.Close()
+		return nil, err
+	}
+	return socket, nil
 }
 
 // addRules queues this ruleset, with the "ip" lines repeated for IPv6:

@@ -52,6 +52,8 @@ func JoinContext(ctx context.Context, client, server net.Conn) {
 	j.carry(&j.server, &j.client)
 	wg.Wait()
 	if j.reset.Load() {
+		j.client.flush(resetGrace)
+		j.server.flush(resetGrace)
 		j.abort()
 	}
 	j.ended.Do(func() {
@@ -70,7 +72,7 @@ type join struct {
 
 // carry runs one direction to its end.
 func (j *join) carry(dst, src *end) {
-	src.watchdog.check = func() { j.check(src) }
+	src.watchdog.check = func() { j.fail(src, dst, src.fault()) }
 	readErr, writeErr := pump(dst, src)
 	if errors.Is(readErr, io.EOF) {
 		// A reset is reported once. If a write took the report, the read
@@ -82,11 +84,9 @@ func (j *join) carry(dst, src *end) {
 	}
 	switch {
 	case isReset(writeErr):
-		// The other direction delivers what dst sent first, then aborts.
-		j.abortSoon()
+		j.fail(dst, src, writeErr)
 	case isReset(readErr):
-		dst.flush(resetGrace)
-		j.abort()
+		j.flushAndAbort(dst)
 	case readErr != nil || writeErr != nil:
 		j.abort()
 	default:
@@ -112,19 +112,24 @@ func (j *join) stopIfSent() {
 	}
 }
 
-// check looks after an end that nobody is reading.
-func (j *join) check(e *end) {
-	if err := e.fault(); isReset(err) {
-		j.abortSoon()
-	} else if err != nil {
+// fail acts on an error of e, if any, that something other than its reader found.
+func (j *join) fail(e, other *end, err error) {
+	switch {
+	case err == nil:
+	case !isReset(err):
 		j.abort()
+	case j.reset.Swap(true):
+	case e.finished.Load():
+		j.flushAndAbort(other)
+	default:
+		// The reader delivers what e sent first, and then aborts.
+		time.AfterFunc(resetGrace, j.abort)
 	}
 }
 
-func (j *join) abortSoon() {
-	if !j.reset.Swap(true) {
-		time.AfterFunc(resetGrace, j.abort)
-	}
+func (j *join) flushAndAbort(e *end) {
+	e.flush(resetGrace)
+	j.abort()
 }
 
 func (j *join) abort() {
