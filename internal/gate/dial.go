@@ -1,0 +1,137 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"sandboxd/internal/audit"
+	"sandboxd/internal/duplex"
+	"sandboxd/internal/hint"
+	"sandboxd/policy"
+)
+
+// dialTimeout covers resolving and connecting.
+const dialTimeout = time.Minute
+
+// Dial connects to host, which is a name or an address just as the sandbox
+// gave it. A denial matches fs.ErrPermission, and a refusal by the target
+// syscall.ECONNREFUSED. The connection is a duplex.Wrapper, which the caller
+// must close; ctx has no effect on it once it is returned.
+func (g *Gate) Dial(ctx context.Context, host string, port uint16) (net.Conn, error) {
+	if !g.begin() {
+		return nil, net.ErrClosed
+	}
+	defer g.dialing.Done()
+
+	target, err := policy.NewTarget(host, port)
+	if err != nil {
+		return nil, g.Refuse(host, port, policy.ReasonMalformed, err.Error())
+	}
+	rules := g.policy.Load()
+	decision := rules.Decide(target)
+	if !decision.Allowed {
+		return nil, g.deny(record(decision))
+	}
+	if !g.takePlace() {
+		return nil, g.Refuse(target.Host(), port, ReasonLimit,
+			fmt.Sprintf("the sandbox has %d connections open, which is its limit", g.limit))
+	}
+	c, err := g.connect(ctx, rules, decision)
+	if err != nil {
+		g.freePlace()
+		return nil, err
+	}
+	g.register(c)
+	return c, nil
+}
+
+// connect takes a target that the rules allow, and logs every outcome.
+func (g *Gate) connect(ctx context.Context, rules *policy.Policy, d policy.Decision) (*conn, error) {
+	if err := g.log.Ready(); err != nil {
+		return nil, g.denyUnlogged(d.Target, err)
+	}
+	if d.Route != policy.Direct {
+		return nil, g.failVirtual(d)
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	defer context.AfterFunc(g.life, cancel)()
+
+	name, addrs := d.Target.Name(), []netip.Addr{d.Target.Addr()}
+	var err error
+	if name != "" {
+		if addrs, err = g.resolver.resolve(ctx, name); err != nil {
+			return nil, g.fail(record(d), err)
+		}
+	}
+	own, err := g.own.list()
+	if err != nil {
+		return nil, g.fail(record(d), fmt.Errorf("cannot list this machine's addresses: %w", err))
+	}
+	guard := func(addr netip.Addr) policy.Decision { return rules.Guard(d, addr, isOwn(own, addr)) }
+	passed := slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool { return !guard(addr).Allowed })
+	if len(passed) == 0 {
+		return nil, g.deny(record(guard(addrs[0])))
+	}
+
+	result := g.race(ctx, passed, d.Target.Port())
+	allowed := record(guard(result.addr))
+	if result.err != nil {
+		return nil, g.fail(allowed, result.err)
+	}
+	if result.addr != passed[0] {
+		g.resolver.prefer(name, result.addr)
+	}
+	allowed.Conn = g.lastConn.Add(1)
+	if err := g.log.Write(allowed); err != nil {
+		_ = duplex.Abort(result.conn) // nobody else has it, so this cannot fail
+		return nil, g.denyUnlogged(d.Target, err)
+	}
+	return newConn(g, result.conn, d.Target, allowed), nil
+}
+
+func isOwn(own []netip.Addr, addr netip.Addr) bool { return slices.Contains(own, addr.WithZone("")) }
+
+// record is a decision as the log shows it.
+func record(d policy.Decision) audit.Record {
+	r := audit.Record{Host: d.Target.Host(), Port: d.Target.Port(), Reason: string(d.Reason), Route: string(d.Route)}
+	if d.Allowed {
+		r.Verdict = audit.Allow
+	} else {
+		r.Detail, r.Fix = d.Message(), d.Suggestion()
+	}
+	if d.Rule != nil {
+		r.Rule = d.Rule.String()
+	}
+	if d.Addr.IsValid() {
+		r.Address = d.Addr.String()
+	}
+	return r
+}
+
+// fail logs a connection that was allowed and could not be made.
+func (g *Gate) fail(r audit.Record, err error) error {
+	r.Error = err.Error()
+	_ = g.log.Write(r) // nothing is let through either way
+	if errors.Is(err, fs.ErrPermission) {
+		return errors.New(r.Error) // this machine's firewall, which must not pass for a denial of ours
+	}
+	return err
+}
+
+// failVirtual fails a virtual host, since the gate has no relay to hand it to.
+// Companies use .internal too, so the run's summary says how to reach theirs.
+func (g *Gate) failVirtual(d policy.Decision) error {
+	r := record(d)
+	port := d.Target.Port()
+	r.Fix = policy.Rule{Kind: policy.AllowPrivate, Hosts: policy.Hosts{Name: r.Host}, Ports: policy.Ports{First: port, Last: port}}.Flag()
+	err := fmt.Errorf("%s is allowed as a virtual host, and this machine has no relay to reach one", d.Target)
+	g.denials.add(Denial{Target: d.Target.String(), Reason: ReasonNoRelay, Detail: err.Error(), Fix: r.Fix})
+	return hint.Wrap(g.fail(r, err), "if it is a name in your own DNS, use %s instead", r.Fix)
+}

@@ -1,0 +1,178 @@
+// Package gate is the only way out of a sandbox. For each connection it puts
+// the name in canonical form, decides, resolves once, filters the addresses,
+// dials the literal and logs.
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sandboxd/internal/audit"
+	"sandboxd/policy"
+)
+
+const (
+	// MaxConns is the most connections that one sandbox may have open or
+	// being dialled. A low limit on descriptors lowers it.
+	MaxConns = 9000
+	// spareDescriptors are kept for the supervisor, look-ups, races, pipes
+	// and clients that have not yet reached the gate.
+	spareDescriptors = 1900
+)
+
+// Config is what a Gate needs. Policy and Log are required.
+type Config struct {
+	Policy *policy.Policy
+	// Log stays the caller's, to close after the Gate.
+	Log *audit.Log
+	// Pool is the range of the sandbox's virtual addresses.
+	Pool netip.Prefix
+	// Lookup and Dial default to this machine's resolver and TCP.
+	Lookup LookupFunc
+	Dial   DialFunc
+}
+
+// Gate checks, opens and logs one sandbox's connections. It is safe for
+// concurrent use.
+type Gate struct {
+	policy       atomic.Pointer[policy.Policy]
+	log          *audit.Log
+	pool         netip.Prefix
+	resolver     *resolver
+	dial         DialFunc
+	own          ownAddresses
+	sideAttempts chan struct{}
+	denials      denials
+	lastConn     atomic.Uint64
+	limit        int
+	patience     time.Duration
+
+	life    context.Context // ends, under mu, when Close begins
+	stop    context.CancelFunc
+	dialing sync.WaitGroup // calls of Dial
+	open    sync.WaitGroup // connections whose end is not yet logged
+
+	mu     sync.Mutex
+	places int // connections open or being dialled
+	conns  map[*conn]struct{}
+	logErr error // the first failure to log a connection's end
+}
+
+// New returns a Gate. It opens nothing until the first Dial.
+func New(config Config) *Gate {
+	var descriptors unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) // a failure leaves zero, which admits nothing
+	g := &Gate{
+		log:          config.Log,
+		pool:         config.Pool,
+		dial:         config.Dial,
+		sideAttempts: make(chan struct{}, maxSideAttempts),
+		limit:        connLimit(descriptors.Cur),
+		patience:     drainPatience,
+		conns:        map[*conn]struct{}{},
+	}
+	g.policy.Store(config.Policy)
+	g.life, g.stop = context.WithCancel(context.Background())
+	if g.dial == nil {
+		g.dial = dialTCP
+	}
+	if config.Lookup == nil {
+		config.Lookup = net.DefaultResolver.LookupNetIP
+	}
+	g.resolver = newResolver(g.life, config.Lookup)
+	return g
+}
+
+// connLimit gives each connection two descriptors, one inside and one outside.
+func connLimit(descriptors uint64) int {
+	return int(min(MaxConns, (descriptors-min(spareDescriptors, descriptors/2))/2))
+}
+
+// begin counts a call of Dial, unless the gate is closed.
+func (g *Gate) begin() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.life.Err() != nil {
+		return false
+	}
+	g.dialing.Add(1)
+	return true
+}
+
+func (g *Gate) takePlace() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.places >= g.limit {
+		return false
+	}
+	g.places++
+	return true
+}
+
+func (g *Gate) freePlace() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.places--
+}
+
+func (g *Gate) register(c *conn) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conns[c] = struct{}{}
+	g.open.Add(1)
+}
+
+// retire logs the end of a connection, and gives up its place.
+func (g *Gate) retire(c *conn, end audit.Record) {
+	defer g.open.Done()
+	err := g.log.Write(end)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.conns, c)
+	g.places--
+	if g.logErr == nil && err != nil {
+		g.logErr = fmt.Errorf("the end of a connection was not recorded: %w", err)
+	}
+}
+
+func (g *Gate) openConns() []*conn {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Collect(maps.Keys(g.conns))
+}
+
+var errSandboxEnded = errors.New("cut because the sandbox ended")
+
+// Close refuses new connections, cancels dials, and ends and logs every open
+// connection. One that the sandbox had not finished writing is aborted, so
+// that its server does not take a part for the whole. Close may be called twice.
+func (g *Gate) Close() error {
+	g.mu.Lock()
+	g.stop()
+	g.mu.Unlock()
+	g.dialing.Wait()
+	for _, c := range g.openConns() {
+		if c.writeClosed.Load() {
+			c.Close()
+		} else {
+			_ = c.end(errSandboxEnded) // fails only if it has ended already
+		}
+	}
+	g.open.Wait()
+	g.resolver.running.Wait()
+	g.own.close()
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.logErr
+}

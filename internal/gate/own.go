@@ -1,0 +1,80 @@
+package gate
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// ownAddresses knows this machine's addresses. The kernel queues a notice for
+// each change, so an empty queue proves that the list is current.
+type ownAddresses struct {
+	mu      sync.Mutex
+	notices int // a netlink socket, if open
+	open    bool
+	current bool
+	addrs   []netip.Addr // replaced, never changed in place
+}
+
+func (o *ownAddresses) list() ([]netip.Addr, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.open {
+		if err := o.subscribe(); err != nil {
+			return nil, err
+		}
+	}
+	for {
+		var discard [1]byte
+		_, err := unix.Read(o.notices, discard[:])
+		if errors.Is(err, unix.EAGAIN) {
+			break
+		}
+		o.current = false
+		if err != nil && !errors.Is(err, unix.ENOBUFS) { // ENOBUFS stands for notices that were dropped
+			return nil, os.NewSyscallError("read", err)
+		}
+	}
+	if o.current {
+		return o.addrs, nil
+	}
+	found, err := net.InterfaceAddrs()
+	if err != nil {
+		return nil, err
+	}
+	o.addrs, o.current = nil, true
+	for _, a := range found {
+		if network, ok := a.(*net.IPNet); ok {
+			addr, _ := netip.AddrFromSlice(network.IP)
+			o.addrs = append(o.addrs, addr.Unmap())
+		}
+	}
+	return o.addrs, nil
+}
+
+func (o *ownAddresses) subscribe() error {
+	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	groups := &unix.SockaddrNetlink{Family: unix.AF_NETLINK, Groups: unix.RTMGRP_IPV4_IFADDR | unix.RTMGRP_IPV6_IFADDR}
+	if err := unix.Bind(fd, groups); err != nil {
+		unix.Close(fd)
+		return os.NewSyscallError("bind", err)
+	}
+	o.notices, o.open, o.current = fd, true, false
+	return nil
+}
+
+func (o *ownAddresses) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.open {
+		unix.Close(o.notices)
+		o.open = false
+	}
+}
