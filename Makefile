@@ -11,6 +11,8 @@ TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/ss
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
 	bwrap:bubblewrap chromium:chromium gdb:gdb
 
+BENCH_DEPS := slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep
+
 # apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
 define apt-install
 @set -e; missing=; \
@@ -21,7 +23,7 @@ $$sudo apt-get update -qq; \
 $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing
 endef
 
-.PHONY: build test test-deps lint bench demo install help
+.PHONY: build test test-deps lint bench bench-deps demo install help
 
 build: ## Build the static binary, bin/sandboxd
 	$(GO) build -trimpath -ldflags '-X sandboxd/internal/cli.version=$(VERSION)' -o bin/sandboxd ./cmd/sandboxd
@@ -38,6 +40,14 @@ lint: ## Run golangci-lint and go vet on the code and the tests
 
 bench: build ## Measure speed beside other sandboxes; BENCHFLAGS go to the benchmark
 	$(GO) run ./bench $(BENCHFLAGS)
+
+bench-deps: ## Install the benchmark's peers, with apt and under .cache/bench
+	$(call apt-install,$(BENCH_DEPS))
+	@# Newer than Debian's: sandbox-runtime asks for Node.js 22.
+	if command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/.cache/bench/conda" -c conda-forge passt nodejs=22; fi
+	PATH="$(CURDIR)/.cache/bench/conda/bin:$$PATH" npm install --prefix .cache/bench \
+		--ignore-scripts --no-audit --no-fund @anthropic-ai/sandbox-runtime@0.0.84
 
 demo: build ## Show an allowed and a denied connection, with no internet
 	@$(GO) run ./integration/demo bin/sandboxd

@@ -1,19 +1,13 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"sandboxd/integration/lab"
 )
@@ -69,10 +63,7 @@ func (r *rig) findContenders(allowed []string) ([]contender, error) {
 				"--interface", "eth0", "--gateway", lab.SilentIP,
 				"-t", "none", "-u", "none", "-T", "none", "-U", "none", "--"),
 		},
-		{
-			name: slirp4netns, version: r.version("slirp4netns", "--version"), missing: missing("slirp4netns"),
-			start: r.startSlirp,
-		},
+		r.slirp(slirp4netns, 65520),
 		{
 			name: sandboxRuntime, missing: missing("srt", "node", "bwrap", "socat", "rg"),
 			version: r.version("srt", "--version") + " on Node.js " + r.version("node", "--version"),
@@ -90,45 +81,6 @@ func (r *rig) prefixed(prefix ...string) func(...string) (*process, error) {
 	return func(argv ...string) (*process, error) {
 		return startProcess(r.Host, command(slices.Concat(prefix, argv)...))
 	}
-}
-
-// startSlirp does what a container runtime would, since slirp4netns only joins
-// a namespace: it holds the command there until the network is ready.
-func (r *rig) startSlirp(argv ...string) (*process, error) {
-	held := command(append([]string{"sh", "-c", `read _ && exec "$@"`, "sh"}, argv...)...)
-	held.SysProcAttr.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNET
-	held.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}}
-	held.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}}
-	p, err := startProcess(r.Host, held)
-	if err != nil {
-		return nil, err
-	}
-	if err := r.attachSlirp(p); err != nil {
-		p.kill()
-		return nil, err
-	}
-	return p, nil
-}
-
-func (r *rig) attachSlirp(p *process) error {
-	ready, theirs, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer ready.Close()
-	helper := command("slirp4netns", "--configure", "--mtu=65520", "--ready-fd=3", strconv.Itoa(p.cmd.Process.Pid), "tap0")
-	helper.ExtraFiles = []*os.File{theirs}
-	p.helper, err = startProcess(r.Host, helper)
-	theirs.Close()
-	if err != nil {
-		return err
-	}
-	_ = ready.SetReadDeadline(time.Now().Add(stallLimit)) // a pipe always takes one
-	if _, err := ready.Read(make([]byte, 1)); err != nil {
-		return cmp.Or(p.helper.finish(), err)
-	}
-	_, err = fmt.Fprintln(p.stdin)
-	return err
 }
 
 // version returns the first line that a command prints.

@@ -134,7 +134,7 @@ func (r *rig) describe(w io.Writer) {
 	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(cpus); match != nil {
 		model = string(match[1])
 	}
-	fmt.Fprintf(w, "%d cores of %s, Linux %s. Medians of %d rounds, %s a measurement.\n\n",
+	fmt.Fprintf(w, "%d cores of %s, Linux %s. Medians; rounds: %d, of %s each.\n\n",
 		runtime.NumCPU(), model, strings.TrimSpace(string(kernel)), r.rounds, r.duration)
 	for _, c := range r.contenders {
 		if about := cmp.Or(c.missing, c.version); about != "" {

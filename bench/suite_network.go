@@ -1,5 +1,7 @@
 package main
 
+import "slices"
+
 // oneSandbox is the title of the table that has every contender.
 const oneSandbox = "One sandbox"
 
@@ -15,10 +17,8 @@ func roundTrips(t target) workload {
 // looks the name up once, and a contender that checks names resolves it from
 // /etc/hosts every time. The last row adds DNS for every client and checker.
 func networkSuite(r *rig) []table {
-	t := table{title: oneSandbox}
+	t := table{oneSandbox, []row{r.measureLoad(download(target{factor: 2, peer: pasta}), r.contenders), upload(r)}}
 	for _, w := range []workload{
-		download(target{factor: 2, peer: pasta}),
-		{row{label: "Upload, Gb/s", decimals: 1, target: target{factor: 3, peer: slirp4netns}}, "upload", hostsName},
 		roundTrips(target{factor: 2.5, peer: sandboxRuntime}),
 		{row{label: "New connections a second", target: target{factor: 8, peer: sandboxRuntime}}, "connections", hostsName},
 		{row{label: "The same, asking DNS each time"}, "look-ups", dnsName},
@@ -26,4 +26,20 @@ func networkSuite(r *rig) []table {
 		t.rows = append(t.rows, r.measureLoad(w, r.contenders))
 	}
 	return []table{t}
+}
+
+// upload gives slirp4netns its best of three MTUs. The larger are faster until
+// they run into pauses of 200 ms, and which do that varies with the machine's load.
+func upload(r *rig) row {
+	w := workload{row{label: "Upload, Gb/s", decimals: 1, target: target{factor: 3, peer: slirp4netns}}, "upload", hostsName}
+	others := []contender{r.slirp("MTU 32000", 32000), r.slirp("MTU 16000", 16000)}
+	measured := r.measureLoad(w, slices.Concat(r.contenders, others))
+	best := measured.cell(slirp4netns)
+	for _, other := range others {
+		if c := measured.cell(other.name); len(c.samples) > 0 && (len(best.samples) == 0 || c.median() > best.median()) {
+			best.samples, best.failures = c.samples, c.failures
+		}
+	}
+	measured.cells = measured.cells[:len(r.contenders)]
+	return measured
 }

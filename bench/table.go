@@ -43,8 +43,8 @@ func (t target) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (r row) cell(column string) cell {
-	return r.cells[slices.IndexFunc(r.cells, func(c cell) bool { return c.column == column })]
+func (r row) cell(column string) *cell {
+	return &r.cells[slices.IndexFunc(r.cells, func(c cell) bool { return c.column == column })]
 }
 
 // judge gives no verdict without the peer's figure, and "missed" if sandboxd failed even once.
