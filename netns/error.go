@@ -3,7 +3,9 @@ package netns
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -62,8 +64,7 @@ func explain(err error) *Error {
 		e.Message += ": the sysctl kernel.unprivileged_userns_clone is 0"
 		e.Advice = "that setting has no exception for one program: ask this machine's administrator for user namespaces"
 	case e.Errno == unix.ENOSPC:
-		e.Message = "create namespaces: a sysctl limit is used up: user.max_user_namespaces is " +
-			sysctl("user/max_user_namespaces") + " and user.max_net_namespaces is " + sysctl("user/max_net_namespaces")
+		e.Message = "create namespaces: a sysctl limit is used up; the lowest, " + lowestLimit()
 		e.Advice = "end other sandboxes, or ask this machine's administrator for a higher limit"
 	case e.Errno == unix.ENOSYS:
 		e.Advice = "sandboxes need Linux 5.12 or later"
@@ -72,6 +73,16 @@ func explain(err error) *Error {
 			"in Docker, use --security-opt seccomp=unconfined --security-opt systempaths=unconfined"
 	}
 	return e
+}
+
+func lowestLimit() string {
+	name, lowest := "", math.MaxInt
+	for _, kind := range []string{"user", "net", "mnt", "pid", "ipc", "uts", "cgroup"} {
+		if limit, _ := strconv.Atoi(sysctl("user/max_" + kind + "_namespaces")); limit < lowest {
+			name, lowest = kind, limit
+		}
+	}
+	return fmt.Sprintf("user.max_%s_namespaces is %d", name, lowest)
 }
 
 func sysctl(name string) string {

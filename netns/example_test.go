@@ -16,11 +16,10 @@ func TestMain(m *testing.M) {
 }
 
 func Example() {
-	mounts, err := netns.System(nil)
-	if err != nil {
-		log.Fatal(err)
-	}
-	box, _, err := netns.Start(context.Background(), netns.Spec{Hostname: "box", Mounts: mounts})
+	box, _, err := netns.Start(context.Background(), netns.Spec{
+		Hostname: "box",
+		Mounts:   func() ([]netns.Mount, error) { return netns.System(nil) },
+	})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -1,6 +1,7 @@
 package netns
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -21,7 +22,7 @@ const (
 type Setup func(input []byte) (Parcel, error)
 
 // Init returns at once, unless this process is a sandbox's init: then it never
-// returns. setup may be nil.
+// returns. setup may be nil if no Spec has input for it.
 func Init(setup Setup) {
 	if os.Getpid() != 1 || len(os.Args) != 1 || os.Args[0] != initName {
 		return
@@ -45,11 +46,7 @@ func serve(setup Setup) error {
 	if err != nil {
 		return err
 	}
-	first, _, err := receive[request](w)
-	if err != nil {
-		return err
-	}
-	parcel, err := build(*first.Build, setup)
+	parcel, err := build(w, setup)
 	if err := errors.Join(err, answer(w, reply{Data: parcel.Data}, parcel.Files, err)); err != nil {
 		return err
 	}
@@ -91,44 +88,53 @@ func answer(w *wire, r reply, files []*os.File, err error) error {
 }
 
 // build makes the sandbox, and leaves the calling thread confined.
-func build(spec Spec, setup Setup) (Parcel, error) {
-	// The first use of a capability, which is where AppArmor refuses. It also
-	// keeps mounts that the host makes later from appearing.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return Parcel{}, explain(fmt.Errorf("make mounts private: %w", err))
+func build(w *wire, setup Setup) (Parcel, error) {
+	first, _, err := receive[request](w)
+	if err != nil {
+		return Parcel{}, err
 	}
-	if err := unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return Parcel{}, explain(fmt.Errorf("mark inherited descriptors: %w", err))
-	}
-	if err := unix.Sethostname([]byte(spec.Hostname)); err != nil {
-		return Parcel{}, fmt.Errorf("set the host name: %w", err)
-	}
-	if !spec.Nested || os.Geteuid() == 0 {
-		if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
-			return Parcel{}, explain(fmt.Errorf("turn off nested user namespaces: %w", err))
-		}
-	}
-
 	var parcel Parcel
 	network := make(chan error, 1)
 	go func() {
 		err := loopbackUp()
-		if err == nil && setup != nil {
-			parcel, err = setup(spec.Setup)
+		if err == nil && first.Begin.Setup != nil {
+			parcel, err = setup(first.Begin.Setup)
 		}
 		network <- err
 	}()
-	root, err := buildRoot(spec.Mounts)
-	if networkErr := <-network; err == nil {
-		err = networkErr
+	prepared := prepare(*first.Begin)
+	second, _, err := receive[request](w)
+	var root *root
+	if err = cmp.Or(prepared, err); err == nil {
+		root, err = buildRoot(second.Mounts)
 	}
-	if err == nil {
+	if err = cmp.Or(err, <-network); err == nil {
 		err = root.enter()
 	}
 	if err == nil {
 		err = confineThread()
 	}
 	return parcel, err
+}
+
+func prepare(r beginRequest) error {
+	// The first use of a capability, which is where AppArmor refuses. It also
+	// keeps mounts that the host makes later from appearing.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return explain(fmt.Errorf("make mounts private: %w", err))
+	}
+	if err := unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return explain(fmt.Errorf("mark inherited descriptors: %w", err))
+	}
+	if err := unix.Sethostname([]byte(r.Hostname)); err != nil {
+		return fmt.Errorf("set the host name: %w", err)
+	}
+	if !r.Nested || os.Geteuid() == 0 {
+		if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
+			return explain(fmt.Errorf("turn off nested user namespaces: %w", err))
+		}
+	}
+	return nil
 }
 
 func loopbackUp() error {

@@ -28,13 +28,15 @@ import (
 // Spec describes a sandbox.
 type Spec struct {
 	Hostname string
-	// Mounts is everything that the root holds. Parents are mounted before
-	// their children; at one path, the later mount covers the earlier.
-	Mounts []Mount
+	// Mounts lists everything that the root holds. It is called while init
+	// starts and sets up the network, which hides its cost. Parents are mounted
+	// before their children; at one path, the later mount covers the earlier.
+	Mounts func() ([]Mount, error)
 	// Nested lets commands make user namespaces of their own. It has no effect
 	// for root, whose uid would give those too much.
 	Nested bool
-	// Setup is the input of the Setup function given to Init.
+	// Setup is the input of the Setup function given to Init, which is not
+	// called without one.
 	Setup []byte
 }
 
@@ -66,12 +68,24 @@ type answered struct {
 // Start makes a sandbox that runs nothing yet, and returns what its Setup
 // function made. The caller owns the parcel's files.
 func Start(ctx context.Context, spec Spec) (*Sandbox, Parcel, error) {
-	s, err := launch()
-	if err != nil {
+	var s *Sandbox
+	launched := make(chan error, 1)
+	go func() {
+		var err error
+		if s, err = launch(); err == nil {
+			_ = send(s.wire, request{Begin: &beginRequest{spec.Hostname, spec.Nested, spec.Setup}}, nil) // the next call fails too
+		}
+		launched <- err
+	}()
+	mounts, err := spec.Mounts()
+	if err := <-launched; err != nil {
 		return nil, Parcel{}, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = s.init.Kill() })()
-	a, err := s.call(request{Build: &spec})
+	var a answered
+	if err == nil {
+		a, err = s.call(request{Mounts: mounts})
+	}
 	if err != nil {
 		s.Close()
 		return nil, Parcel{}, errors.Join(ctx.Err(), err)

@@ -18,12 +18,20 @@ import (
 // socket. Each request gets one reply; events come between them. Unlike JSON,
 // gob keeps paths and arguments that are not UTF-8.
 
-// request has exactly one field set.
+// request has exactly one field set. The first is Begin and the second Mounts,
+// and one reply answers both.
 type request struct {
-	Build    *Spec
+	Begin    *beginRequest
+	Mounts   []Mount
 	Terminal bool
 	Start    *startRequest
 	Signal   *signalRequest
+}
+
+type beginRequest struct {
+	Hostname string
+	Nested   bool
+	Setup    []byte
 }
 
 type reply struct {
