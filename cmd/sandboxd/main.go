@@ -6,8 +6,10 @@ import (
 	"os"
 
 	"sandboxd/internal/cli"
+	"sandboxd/internal/sandbox"
 )
 
 func main() {
+	sandbox.Init()
 	os.Exit(cli.Main(os.Args[1:]))
 }

@@ -84,6 +84,10 @@ func newRoot(out *output) *cobra.Command {
 	root.PersistentFlags().BoolVar(&out.json, "json", false, "print results as NDJSON")
 	root.PersistentFlags().BoolVarP(&out.quiet, "quiet", "q", false, "print no notices")
 	root.AddCommand(
+		newRun(out),
+		newPolicy(out),
+		newDoctor(out),
+		newDoctorProbe(),
 		newLog(out),
 		newVersion(out),
 	)

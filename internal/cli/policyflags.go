@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"sandboxd/policy"
+)
+
+// policyFlags are the flags that shape a sandbox. Each has a key in a policy file.
+type policyFlags struct {
+	files []string
+	flags []policy.Flag
+}
+
+func (p *policyFlags) register(set *pflag.FlagSet) {
+	set.SortFlags = false
+	for _, f := range []struct{ name, help string }{
+		{"allow", "allow connections that match this `rule`, such as example.com or '*.example.com:8443'"},
+		{"allow-private", "allow a `rule`, and let its name resolve to private or loopback addresses"},
+		{"allow-virtual", "allow a `rule` as a virtual host, whatever its name"},
+		{"deny", "deny connections that match this `rule`, whatever else allows them"},
+		{"ro", "show this `path` read-only"},
+		{"rw", "let the command write this `path`"},
+		{"env", "pass on a variable, or set it: `NAME[=VALUE]`"},
+		{"network", "`how` connections are caught: auto (the default), transparent or proxy-env"},
+	} {
+		set.Func(f.name, f.help, func(value string) error {
+			p.flags = append(p.flags, policy.Flag{Name: "--" + f.name, Value: value})
+			return nil
+		})
+	}
+	set.Func("policy", "read a policy `file`; flags add to it", func(path string) error {
+		p.files = append(p.files, path)
+		return nil
+	})
+}
+
+// load merges the files, in order, and then the flags.
+func (p *policyFlags) load() (policy.File, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return policy.File{}, err
+	}
+	var files []policy.File
+	for _, path := range p.files {
+		file, err := policy.Load(path)
+		if err != nil {
+			return policy.File{}, err
+		}
+		files = append(files, file)
+	}
+	flags, err := policy.FromFlags(dir, p.flags...)
+	return policy.Merge(append(files, flags)...), err
+}

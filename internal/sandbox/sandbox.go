@@ -1,0 +1,180 @@
+// Package sandbox assembles one sandbox: its namespaces, its view of the
+// host, and the servers that lead its connections to its gate.
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"sandboxd/internal/audit"
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/gate"
+	"sandboxd/internal/hint"
+	"sandboxd/internal/layout"
+	"sandboxd/netns"
+	"sandboxd/policy"
+)
+
+const (
+	hostname = "sandbox"
+	binDir   = "/.sandboxd/bin"
+	// Program is where sandboxd itself is, inside.
+	Program = binDir + "/sandboxd"
+)
+
+// Init must be called first thing in main. In a sandbox's init it never returns.
+func Init() { netns.Init(setUpNetwork) }
+
+// Config describes a sandbox.
+type Config struct {
+	Dirs    dirs.Dirs
+	Name    string // for the log; the id if empty
+	WorkDir string
+	Environ layout.Environ  // the user's, of which little is passed on
+	Policy  policy.File     // merged, so with its defaults
+	Lookup  gate.LookupFunc // nil for this machine's resolver
+}
+
+// Sandbox is a live sandbox, ready to run commands.
+type Sandbox struct {
+	ID, Name string
+	Box      *netns.Sandbox
+	Gate     *gate.Gate
+	// Notices are what the user should know about how it was set up.
+	Notices []string
+
+	dir     string
+	environ layout.Environ
+	log     *audit.Log
+
+	ctx     context.Context // ends, with a cause, when a server fails
+	stop    context.CancelCauseFunc
+	servers sync.WaitGroup
+}
+
+// Start makes a sandbox. ctx covers the start only.
+func Start(ctx context.Context, c Config) (*Sandbox, error) {
+	if err := checkName(c.Name); err != nil {
+		return nil, err
+	}
+	s := &Sandbox{ID: strings.ToLower(rand.Text()[:12])}
+	s.Name = cmp.Or(c.Name, s.ID)
+	rules := policy.Compile(c.Policy.Rules())
+	for _, w := range rules.Warnings() {
+		s.Notices = append(s.Notices, "warning: "+w.String())
+	}
+	pool, err := newPool(c.Policy.Network.Pool)
+	if err != nil {
+		return nil, err
+	}
+	setup, err := networkRequest(c.Policy.Network)
+	if err != nil {
+		return nil, err
+	}
+	var sockets netns.Parcel
+	s.Box, sockets, err = netns.Start(ctx, netns.Spec{
+		Hostname: hostname,
+		Mounts:   func() ([]netns.Mount, error) { return s.plan(c) },
+		Nested:   c.Policy.Process.NestedNamespaces.Value,
+		Setup:    setup,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	s.log = audit.New(c.Dirs.Log(), s.ID, s.Name)
+	s.Gate = gate.New(gate.Config{Policy: rules, Log: s.log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup})
+	if err := s.serveNetwork(sockets, exit{s.Gate, pool, c.Policy.Network.Pool.Value}); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.setVariables(c)
+	return s, nil
+}
+
+func checkName(name string) error {
+	const maxLength = 64
+	odd := func(r rune) bool {
+		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.", r)
+	}
+	if len(name) > maxLength || strings.ContainsFunc(name, odd) || strings.IndexAny(name, "-.") == 0 || name == "self" {
+		return hint.Wrap(fmt.Errorf("%.80q cannot be a name", name),
+			`use up to %d letters, digits, "-", "_" and ".", starting with a letter or digit; "self" is taken`, maxLength)
+	}
+	return nil
+}
+
+func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
+	req := layout.Request{Dirs: c.Dirs, WorkDir: c.WorkDir, Environ: c.Environ, Etc: resolverFiles()}
+	share := func(paths []policy.Path, writable bool) {
+		for _, p := range paths {
+			req.Shares = append(req.Shares, layout.Share{Path: p.Expand(c.Dirs.Home), Writable: writable, Origin: p.Origin.String()})
+		}
+	}
+	share(c.Policy.Files.Read, false)
+	share(c.Policy.Files.Write, true)
+	view, err := layout.Plan(req)
+	if err != nil {
+		return nil, err
+	}
+	s.dir, s.environ, s.Notices = view.Dir, view.Environ, append(s.Notices, view.Notices...)
+	s.environ.Set("PATH", s.environ.Get("PATH")+":"+binDir)
+	self, err := os.Executable()
+	// It is optional because an upgrade may have removed it.
+	return append(view.Mounts, netns.Mount{Source: self, Target: Program, Optional: true}), err
+}
+
+// setVariables comes last, so that the user's own settings win.
+func (s *Sandbox) setVariables(c Config) {
+	s.environ.Set("SANDBOXD_AGENT", s.Name)
+	for _, v := range c.Policy.Process.Env {
+		value, ok := v.Value, v.HasValue
+		if !ok {
+			value, ok = c.Environ.Lookup(v.Name)
+		}
+		if ok {
+			s.environ.Set(v.Name, value)
+		} else if v.Origin.Line == 0 { // a file may list variables that only some users have
+			s.Notices = append(s.Notices, fmt.Sprintf("%s %s: there is no such variable to pass on; is it exported?", v.Origin, v.Name))
+		}
+	}
+}
+
+// Command returns args as a command of this sandbox, with no streams yet.
+func (s *Sandbox) Command(args []string) netns.Command {
+	return netns.Command{Args: args, Env: s.environ, Dir: s.dir}
+}
+
+// Context ends when the sandbox can no longer carry connections. Close says why.
+func (s *Sandbox) Context() context.Context { return s.ctx }
+
+func (s *Sandbox) serve(what string, serve func(context.Context) error) {
+	s.servers.Go(func() {
+		if err := serve(s.ctx); err != nil {
+			s.stop(fmt.Errorf("%s failed: %w", what, err))
+		}
+	})
+}
+
+// Close kills every process, delivers what they had already sent, ends their
+// connections and completes the log, in that order.
+func (s *Sandbox) Close() error {
+	s.Box.Close()
+	failure := context.Cause(s.ctx)
+	var undelivered error
+	if failure == nil {
+		undelivered = s.Gate.Drain(s.ctx)
+	}
+	closed := s.Gate.Close()
+	s.stop(nil)
+	s.servers.Wait()
+	if undelivered != nil {
+		s.Notices = append(s.Notices, undelivered.Error())
+	}
+	return errors.Join(failure, closed, s.log.Close())
+}
