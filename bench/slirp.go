@@ -59,4 +59,3 @@ func (r *rig) attachSlirp(p *process, mtu int) error {
 	_, err = fmt.Fprintln(p.stdin)
 	return err
 }
-
