@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Origin says where a rule or setting was written.
@@ -63,8 +64,8 @@ func quote(text string) string {
 
 // printable returns text as it is if that is safe, and quoted otherwise.
 func printable(text string) string {
-	unsafe := func(r rune) bool { return !unicode.IsPrint(r) || r == unicode.ReplacementChar }
-	if strings.ContainsFunc(text, unsafe) {
+	unsafe := func(r rune) bool { return !unicode.IsPrint(r) }
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, unsafe) {
 		return strconv.Quote(text)
 	}
 	return text

@@ -30,10 +30,8 @@ func ParseRules(kind Kind, list string, origin Origin) ([]Rule, error) {
 }
 
 func parseRules(kind Kind, list string, origin Origin) ([]Rule, *Error) {
-	if strings.Contains(list, "@") {
-		// The text is not repeated, as it may hold a password.
-		return nil, problem("give the host alone: remove everything up to the @, and any path",
-			"a rule cannot contain a user name or password")
+	if err := refuseCredentials(list); err != nil {
+		return nil, err
 	}
 	var rules []Rule
 	for text := range strings.SplitSeq(list, ",") {
@@ -55,6 +53,15 @@ func parseRules(kind Kind, list string, origin Origin) ([]Rule, *Error) {
 		return nil, problem(ruleFix, "the rule is empty")
 	}
 	return rules, nil
+}
+
+// refuseCredentials comes before any error that would repeat the text.
+func refuseCredentials(text string) *Error {
+	if !strings.Contains(text, "@") {
+		return nil
+	}
+	return problem("give the host alone, as in github.com:22, with no user name or password and no path",
+		"a host cannot contain an @")
 }
 
 func parseRule(text string) (Rule, *Error) {

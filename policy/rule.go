@@ -102,7 +102,7 @@ func (r Rule) portRanges() []Ports {
 
 // describe names the rule in a sentence.
 func (r Rule) describe() string {
-	text := string(r.Kind) + " rule " + r.String()
+	text := "rule " + r.String()
 	if r.Origin == (Origin{}) {
 		return text
 	}

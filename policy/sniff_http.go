@@ -224,7 +224,7 @@ func looksLikeTarget(target string) bool {
 // beyond the part that was kept.
 func isAbsolute(target string) bool {
 	rest := strings.TrimLeftFunc(target, func(r rune) bool { return isNameChar(r) || r == '+' || r == '.' })
-	return strings.HasPrefix(rest, "://") || len(target) == keep && strings.HasPrefix("://", rest)
+	return strings.HasPrefix(rest, "://") || len(target) == keep && (rest == "" || rest == ":" || rest == ":/")
 }
 
 // isTokenByte reports whether b may be part of a method (RFC 9110 section 5.6.2).

@@ -32,6 +32,9 @@ func NewTarget(host string, port uint16) (Target, error) {
 // ParseTarget reads a target as a person types it: HOST:PORT, [IPv6]:PORT or
 // the URL of a site.
 func ParseTarget(text string) (Target, error) {
+	if err := refuseCredentials(text); err != nil {
+		return Target{}, err
+	}
 	rule, err := parseRule(strings.TrimSpace(text))
 	if err != nil {
 		return Target{}, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 	"golang.org/x/text/encoding/unicode"
@@ -72,13 +73,23 @@ func (d *decoder) document() *Error {
 }
 
 func (d *decoder) syntaxError(err error) *Error {
+	fix := `write key = value, with text in straight quotes and lists as ["a", "b"]`
 	if bad, ok := errors.AsType[*unstable.ParserError](err); ok {
 		// The highlight is a slice of the data, or empty at its end.
 		data := d.parser.Data()
 		d.advance(min(cap(data)-cap(bad.Highlight), len(bytes.TrimRight(data, "\r\n"))))
+		switch r, _ := utf8.DecodeRune(data[d.offset:]); {
+		case r == '\r' && !bytes.Contains(data, []byte("\n")):
+			fix = "save the file with LF or CRLF line endings"
+		case r == '`':
+			fix = "remove the backticks, which belong to Markdown"
+		case r == utf8.RuneError && !utf8.Valid(data):
+			fix = "save the file as UTF-8"
+		case r >= utf8.RuneSelf && r != utf8.RuneError:
+			fix = fmt.Sprintf("retype the character %#U as a plain space, quote or letter", r)
+		}
 	}
-	return problem(`write key = value, with text in straight quotes and lists as ["a", "b"]`,
-		"not valid TOML: %s", printable(err.Error()))
+	return problem(fix, "not valid TOML: %s", printable(err.Error()))
 }
 
 // path returns a node's full key, in lower case, and moves to it.

@@ -21,10 +21,10 @@ func unknownKey(path string, keys []key) *Error {
 		fix = "the keys here are " + strings.Join(siblings, ", ")
 	}
 	if k, ok := nearestKey(name, keys); ok {
-		switch rightTable, rightName := splitKey(k.path); {
-		case rightTable == table:
+		switch rightTable, rightName := splitKey(k.path); rightTable {
+		case table:
 			fix = fmt.Sprintf("did you mean %s?", rightName)
-		case rightTable == "":
+		case "":
 			fix = fmt.Sprintf("put %s above the first table", rightName)
 		default:
 			fix = fmt.Sprintf("put %s below [%s]", rightName, rightTable)
