@@ -103,7 +103,7 @@ func TestServersInsideAreLeftAlone(t *testing.T) {
 		}
 		expect(t, connect(t, netip.MustParseAddrPort("127.0.0.1:8080")), "inside")
 		expect(t, connect(t, netip.AddrPortFrom(resolver, 53)), "inside")
-		_, err := dialFrom(0, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), listenPort), patience)
+		_, err := dialFrom(0, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), listenPort))
 		wantError(t, err, unix.ECONNREFUSED)
 	})
 }
@@ -114,7 +114,7 @@ func TestStraySocketsAreReset(t *testing.T) {
 			t.Errorf("dialled %v", dst)
 			return nil, unix.EACCES
 		})
-		c, err := dialFrom(0, netip.AddrPortFrom(ipv4.local, listenPort), patience)
+		c, err := dialFrom(0, netip.AddrPortFrom(ipv4.local, listenPort))
 		if err == nil {
 			_, err = c.Read(make([]byte, 1))
 		}
@@ -128,7 +128,7 @@ func TestOneSourcePortServesManyDestinations(t *testing.T) {
 		conns := map[netip.AddrPort]*net.TCPConn{}
 		for _, text := range []string{"198.18.0.7:80", "198.18.0.7:443", "198.18.0.8:80"} {
 			dst := netip.MustParseAddrPort(text)
-			c, err := dialFrom(4000, dst, patience)
+			c, err := dialFrom(4000, dst)
 			check(t, err)
 			conns[dst] = c
 		}
@@ -143,7 +143,7 @@ func TestAPairCanBeUsedAgain(t *testing.T) {
 		start(t, d, upstream(t, say("hello")))
 		for _, dst := range destinations(d) {
 			for i := 0; i < 50; {
-				c, err := dialFrom(4000, dst, patience)
+				c, err := dialFrom(4000, dst)
 				if errors.Is(err, unix.EADDRNOTAVAIL) {
 					continue // the last one's FIN is not yet acknowledged
 				}
@@ -162,7 +162,7 @@ func TestConcurrentConnectionsKeepTheirOwnBytes(t *testing.T) {
 		var wg sync.WaitGroup
 		for i := range 100 {
 			wg.Go(func() {
-				c, err := dialFrom(0, remotes[0], patience)
+				c, err := dialFrom(0, remotes[0])
 				if err != nil {
 					t.Error(err)
 					return
@@ -227,7 +227,7 @@ func TestStoppingCutsConnectionsAndDials(t *testing.T) {
 func dialInBackground(port int, dst netip.AddrPort) <-chan error {
 	result := make(chan error, 1)
 	go func() {
-		c, err := dialFrom(port, dst, patience)
+		c, err := dialFrom(port, dst)
 		if err == nil {
 			c.Close()
 		}

@@ -86,7 +86,7 @@ func (g *gatedDial) dial(ctx context.Context, dst netip.AddrPort) (net.Conn, err
 	}
 }
 
-func TestConnectSaysWhyItFailedWithoutARetry(t *testing.T) {
+func TestConnectSaysWhyItFailed(t *testing.T) {
 	cases := []struct {
 		cause  error
 		v4, v6 unix.Errno
@@ -101,8 +101,7 @@ func TestConnectSaysWhyItFailedWithoutARetry(t *testing.T) {
 		start(t, d, func(_ context.Context, dst netip.AddrPort) (net.Conn, error) {
 			return nil, fmt.Errorf("dial: %w", cases[dst.Port()-1].cause)
 		})
-		// Many tries, since only some answers find the socket still locked.
-		for i := range 2000 {
+		for i := range 2 * len(cases) {
 			c, remote := cases[i%len(cases)], destinations(d)[i%len(destinations(d))]
 			want := c.v6
 			if remote.Addr().Is4() {
@@ -110,12 +109,28 @@ func TestConnectSaysWhyItFailedWithoutARetry(t *testing.T) {
 			}
 			dst := netip.AddrPortFrom(remote.Addr(), uint16(i%len(cases)+1))
 			fd := pendingSYN(t, 2000+i, dst)
-			began := time.Now()
 			wantError(t, outcome(t, fd), want)
-			if took := time.Since(began); took > 900*time.Millisecond {
-				t.Fatalf("try %d took %v, as long as a retransmission", i, took)
-			}
 			unix.Close(fd)
+		}
+	})
+}
+
+// The first error is lost if it finds the client's socket still locked.
+func TestAnICMPErrorIsRepeatedWithoutAnotherSYN(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, d *Device) {
+		heard, err := net.ListenPacket("ip4:icmp", ipv4.local.String())
+		check(t, err)
+		defer heard.Close()
+		start(t, d, func(context.Context, netip.AddrPort) (net.Conn, error) { return nil, fs.ErrPermission })
+		unix.Close(pendingSYN(t, 4000, remotes[0]))
+		check(t, heard.SetDeadline(time.Now().Add(patience)))
+		for range 6 {
+			icmp := make([]byte, 1024)
+			n, _, err := heard.ReadFrom(icmp)
+			check(t, err)
+			if icmp[0] != icmpv4Unreachable || icmp[1] != 13 || sum(0, icmp[:n]) != 0xffff {
+				t.Fatalf("got % x, want administratively prohibited", icmp[:n])
+			}
 		}
 	})
 }

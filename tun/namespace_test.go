@@ -152,8 +152,8 @@ func say(text string) func(*net.TCPConn) {
 }
 
 // dialFrom connects from a given port, or from any if that is zero.
-func dialFrom(port int, dst netip.AddrPort, timeout time.Duration) (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: timeout}
+func dialFrom(port int, dst netip.AddrPort) (*net.TCPConn, error) {
+	dialer := net.Dialer{Timeout: patience}
 	if port != 0 {
 		dialer.LocalAddr = &net.TCPAddr{Port: port}
 		dialer.Control = func(_, _ string, c syscall.RawConn) error {
@@ -169,7 +169,7 @@ func dialFrom(port int, dst netip.AddrPort, timeout time.Duration) (*net.TCPConn
 
 func connect(t *testing.T, dst netip.AddrPort) *net.TCPConn {
 	t.Helper()
-	c, err := dialFrom(0, dst, patience)
+	c, err := dialFrom(0, dst)
 	check(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c

@@ -15,6 +15,7 @@ const (
 	deviceName    = "tun0"
 	loopbackIndex = 1
 	mtu           = 65520
+	queueLen      = maxHeld // packets, so that a burst of SYNs fits
 	// loopbackGSO lets one pass through the stack carry eight full packets.
 	loopbackGSO = 512000
 )
@@ -157,7 +158,7 @@ func (n *network) setUpTUN() (err error) {
 		return err
 	}
 	// Resizing the queue of a link that is up would wait for the kernel.
-	return errors.Join(n.LinkSetMTU(n.tun, mtu), n.LinkSetTxQLen(n.tun, maxHeld), n.LinkSetUp(n.tun))
+	return errors.Join(n.LinkSetMTU(n.tun, mtu), n.LinkSetTxQLen(n.tun, queueLen), n.LinkSetUp(n.tun))
 }
 
 func (n *network) routeFamilies() (hasIPv6 bool, err error) {

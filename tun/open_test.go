@@ -22,7 +22,7 @@ func expectNoWayOut(t *testing.T) {
 			t.Fatal("the device was left behind")
 		}
 	}
-	_, err = dialFrom(0, remotes[0], patience)
+	_, err = dialFrom(0, remotes[0])
 	wantError(t, err, unix.ENETUNREACH)
 }
 

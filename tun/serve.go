@@ -52,8 +52,8 @@ func (d *Device) serve(ctx context.Context, dial DialFunc, limits limits) error 
 		path: d.info.Path, dial: dial, limits: limits,
 		rejects: rate.NewLimiter(rejectRate, rejectRate), flows: map[pair]*flow{},
 	}
+	defer s.detach()
 	if err := s.attach(d); err != nil {
-		s.detach()
 		return fmt.Errorf("serve a TUN device: %w", err)
 	}
 	loops, ctx := errgroup.WithContext(ctx)
@@ -63,8 +63,11 @@ func (d *Device) serve(ctx context.Context, dial DialFunc, limits limits) error 
 	}
 	<-ctx.Done()
 	s.waitForFlows() // which need the loops to the last
-	s.detach()
-	return loops.Wait()
+	err := s.tun.SetReadDeadline(time.Now())
+	for _, l := range s.listeners {
+		l.Close()
+	}
+	return errors.Join(err, loops.Wait())
 }
 
 // attach takes non-blocking copies of the device's files.
@@ -97,18 +100,39 @@ func (s *server) readPackets(ctx context.Context) error {
 	frame := make([]byte, maxFrame)
 	for {
 		n, err := s.tun.Read(frame)
-		if errors.Is(err, os.ErrClosed) {
-			return nil
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return s.readQueued(ctx, frame)
 		} else if err != nil {
 			return err
 		}
-		if p, ok := parse(frame[:n]); ok {
-			s.handle(ctx, &p)
-		}
+		s.handle(ctx, frame[:n])
 	}
 }
 
-func (s *server) handle(ctx context.Context, p *packet) {
+// readQueued handles what the device still holds when Serve ends. On the
+// rewrite path, that includes the resets that tell clients so.
+func (s *server) readQueued(ctx context.Context, frame []byte) error {
+	raw, err := s.tun.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(func(fd uintptr) {
+		for range queueLen {
+			n, err := unix.Read(int(fd), frame)
+			if err != nil {
+				return
+			}
+			s.handle(ctx, frame[:n])
+		}
+	})
+}
+
+func (s *server) handle(ctx context.Context, frame []byte) {
+	parsed, ok := parse(frame)
+	if !ok {
+		return
+	}
+	p := &parsed
 	if p.protocol != unix.IPPROTO_TCP {
 		s.reject(p)
 		return
