@@ -147,21 +147,21 @@ func TestVirtualAddressMeansOneNameInOneSandbox(t *testing.T) {
 }
 
 func TestPoolRecyclesTheLongestUnusedAddressButNoLiveOne(t *testing.T) {
-	pool := netip.MustParsePrefix("10.99.0.0/29")
+	pool := netip.MustParsePrefix("10.99.0.0/24")
 	eachWay(t, tunWays, func(t *testing.T, h *host) {
 		h.settings = append(h.settings, fmt.Sprintf("pool = %q", pool))
 		h.site(80, echo)
 		s := h.sandbox("--allow-private", api)
 		live, conn := s.lookup(api), s.connect(api, 80)
 		var given []string
-		for i := range 20 {
+		for i := range 600 {
 			address := s.lookup(fmt.Sprintf("n%d.example.com", i))
 			if address == live || !pool.Contains(netip.MustParseAddr(address)) {
 				t.Fatalf("got %s from the pool %s, where %s is in use", address, pool, live)
 			}
 			given = append(given, address)
 		}
-		const free = 5 // of six usable addresses
+		const free = 253 // of 254 usable addresses
 		wantEqual(t, "order of reuse", fmt.Sprint(given[free:]), fmt.Sprint(given[:len(given)-free]))
 		wantEcho(t, conn, "ping\n")
 		s.reaches(live, 80)

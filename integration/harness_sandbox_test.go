@@ -70,12 +70,14 @@ func (h *host) use(w way) {
 }
 
 // sandbox is a running sandbox in whose network the test makes sockets itself,
-// as its command would. wait ends it.
+// as its command would.
 type sandbox struct {
 	*process
 	net *lab.NetNS
 	env map[string]string
 	way way
+
+	sockets []net.Conn
 }
 
 // sandbox starts one that does nothing.
@@ -105,16 +107,30 @@ func (h *host) sandbox(flags ...string) *sandbox {
 	s.net, err = lab.OpenNetNS(links[found])
 	check(h.t, err)
 	h.t.Cleanup(s.net.Close)
+	h.t.Cleanup(s.closeSockets)
 	return s
 }
 
-// Dial opens a plain socket to a literal address. It is closed when the test ends.
+// wait closes the sockets, as a command's exit would, and ends the sandbox.
+func (s *sandbox) wait() result {
+	s.t.Helper()
+	s.closeSockets()
+	return s.process.wait()
+}
+
+func (s *sandbox) closeSockets() {
+	for _, conn := range s.sockets {
+		conn.Close()
+	}
+}
+
+// Dial opens a plain socket to a literal address. Only the test's own goroutine may call it.
 func (s *sandbox) Dial(network, address string) (net.Conn, error) {
 	conn, err := lab.Within(s.net, func() (net.Conn, error) { return net.DialTimeout(network, address, patience) })
 	if err != nil {
 		return nil, err
 	}
-	s.t.Cleanup(func() { conn.Close() })
+	s.sockets = append(s.sockets, conn)
 	return conn, conn.SetDeadline(time.Now().Add(patience))
 }
 

@@ -60,7 +60,7 @@ func TestLogHoldsNoSecretAndNoControlCharacter(t *testing.T) {
 		h.site(80, echo)
 		s := h.sandbox("--allow-private", api, "--env", "API_TOKEN")
 		wantEcho(t, s.connect(api, 80), "GET /?key="+canary+" HTTP/1.1\r\nHost: "+api+"\r\nAuthorization: "+canary+"\r\n\r\n")
-		for _, name := range []string{"esc\x1b[2J.example.com", "line\n{\"verdict\":\"allow\"}", "c1\u009b\u202e.example.com"} {
+		for _, name := range []string{"esc\x1bc.example.com", "line\n{\"verdict\":\"allow\"}", "c1\u009b\u202e.example.com"} {
 			if _, err := s.dialSOCKS(s.proxy("SANDBOXD_SOCKS"), hostPort(name, 80)); err == nil {
 				t.Errorf("connected to %q", name)
 			}

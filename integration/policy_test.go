@@ -103,8 +103,8 @@ func TestOversizedPolicyIsRefusedWithoutBeingRead(t *testing.T) {
 	h := newHost(t)
 	sparse := h.policyFile("")
 	check(t, os.Truncate(sparse, 1<<40))
-	for _, file := range []string{sparse, "/dev/zero"} {
-		wantContains(t, h.run("--policy", file, "--", "true").exits(125).stderr, file, "MiB", "hint:")
+	for file, cause := range map[string]string{sparse: "MiB", "/dev/zero": "device"} {
+		wantContains(t, h.run("--policy", file, "--", "true").exits(125).stderr, file, cause, "hint:")
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 // daemon runs a real server on the host, and waits until it listens there.
 func (h *host) daemon(cmd *exec.Cmd, address string) {
 	h.t.Helper()
+	cmd.Args[0] = cmd.Path // sshd insists
 	p := h.start(cmd)
 	h.t.Cleanup(func() {
 		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // ends its children too; it may have ended

@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"golang.org/x/net/proxy"
+	"golang.org/x/sync/errgroup"
 )
 
 func networkCommands() commands {
@@ -70,24 +71,29 @@ func idle(args []string) error {
 		return err
 	}
 	conns := make([]net.Conn, count)
-	for i := range conns {
-		if conns[i], err = dial(args[0]); err == nil {
-			err = roundTrip(conns[i])
+	if err := each(count, func(i int) (err error) {
+		if conns[i], err = dial(args[0]); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("opening connection %d: %w", i, err)
-		}
+		return roundTrip(conns[i])
+	}); err != nil {
+		return err
 	}
 	fmt.Println("open")
 	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
 		return err
 	}
-	for i, conn := range conns {
-		if err := roundTrip(conn); err != nil {
-			return fmt.Errorf("using connection %d again: %w", i, err)
-		}
+	return each(count, func(i int) error { return roundTrip(conns[i]) })
+}
+
+// each calls f for every number below count, a few at a time.
+func each(count int, f func(int) error) error {
+	var calls errgroup.Group
+	calls.SetLimit(64)
+	for i := range count {
+		calls.Go(func() error { return f(i) })
 	}
-	return nil
+	return calls.Wait()
 }
 
 func roundTrip(conn net.Conn) error {
