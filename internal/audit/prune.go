@@ -76,7 +76,7 @@ func endedFiles(dir string) (ended []fs.FileInfo) {
 		}
 		info, err := file.Stat()
 		if err == nil && (info.Size() > 0 || time.Since(info.ModTime()) > settled) &&
-			unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+			unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil {
 			ended = append(ended, info)
 		}
 		file.Close()

@@ -15,17 +15,6 @@ import (
 // maxLine is above the longest record that Log can write.
 const maxLine = 32 << 10
 
-// Filter selects records. The zero Filter selects all.
-type Filter struct {
-	Denied bool
-	Agent  string // a name or an id
-	Since  time.Time
-}
-
-func (f Filter) matches(r *Record) bool {
-	return (f.Agent == "" || f.Agent == r.Agent || f.Agent == r.AgentID) && !r.Time.Before(f.Since)
-}
-
 // Entry is a record and the line that it was read from, which also has any
 // fields that a later release has added.
 type Entry struct {
@@ -38,6 +27,7 @@ type Entry struct {
 type Reader struct {
 	dir     string
 	filter  Filter
+	sieve   sieve
 	offsets map[string]int64 // how far each file has been read
 	spare   []*bufio.Reader
 	skipped int
@@ -45,7 +35,7 @@ type Reader struct {
 
 // NewReader returns a Reader of the log in dir.
 func NewReader(dir string, filter Filter) *Reader {
-	return &Reader{dir: dir, filter: filter, offsets: map[string]int64{}}
+	return &Reader{dir: dir, filter: filter, sieve: newSieve(filter), offsets: map[string]int64{}}
 }
 
 // Skipped counts the lines so far that were damaged or of a later format.
@@ -149,6 +139,9 @@ func (r *Reader) advance(c *cursor) error {
 			return err
 		}
 		c.offset += int64(size)
+		if r.sieve.drops(line) {
+			continue
+		}
 		c.next.Line = string(line[:len(line)-1])
 		var ok bool
 		if c.next.Record, ok = decode(c.next.Line); !ok || size > len(line) {

@@ -56,7 +56,7 @@ func (s *stream) open(now time.Time) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_SH); err != nil {
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX); err != nil {
 		discard(file)
 		return nil, &os.PathError{Op: "lock", Path: path, Err: err}
 	}

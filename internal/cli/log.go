@@ -100,7 +100,9 @@ func describeRecord(r *audit.Record) string {
 			text += ", at " + r.Address
 		}
 	}
-	if r.Error != "" {
+	if r.Error != "" && r.Kind == audit.End {
+		text += "; " + r.Error
+	} else if r.Error != "" {
 		text += "; failed: " + r.Error
 	}
 	if r.Fix != "" {

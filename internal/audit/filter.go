@@ -1,11 +1,43 @@
 package audit
 
 import (
+	"bytes"
 	"errors"
 	"strconv"
 	"strings"
 	"time"
 )
+
+// Filter selects records. The zero Filter selects all.
+type Filter struct {
+	Denied bool
+	Agent  string // a name or an id
+	Since  time.Time
+}
+
+func (f Filter) matches(r *Record) bool {
+	return (f.Agent == "" || f.Agent == r.Agent || f.Agent == r.AgentID) && !r.Time.Before(f.Since)
+}
+
+// sieve drops most lines that a Filter would, without decoding them.
+type sieve struct {
+	agent []byte // a matching line contains this
+	since []byte // and sorts after this, if it starts as Log's lines do
+}
+
+const lineStart = `{"v":1,"time":"`
+
+func newSieve(f Filter) sieve {
+	s := sieve{since: []byte(lineStart + f.Since.UTC().Format("2006-01-02T15:04:05"))}
+	if !strings.ContainsAny(f.Agent, `"\`) { // JSON spells those differently
+		s.agent = []byte(f.Agent)
+	}
+	return s
+}
+
+func (s sieve) drops(line []byte) bool {
+	return !bytes.Contains(line, s.agent) || bytes.HasPrefix(line, []byte(lineStart)) && bytes.Compare(line, s.since) < 0
+}
 
 // ParseSince reads the start of a period: a duration before now, such as 90s
 // or 7d, or a date or time, which is in now's zone unless it gives its own.
