@@ -82,6 +82,7 @@ func (j *job) feed(f *os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.Fd() // makes the command's end blocking
 	j.copying.Go(func() {
 		defer r.Close()
 		var written sync.WaitGroup
@@ -124,6 +125,7 @@ func (j *job) collect(i int, f *os.File) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.Fd() // makes the command's end blocking
 	j.given = append(j.given, w)
 	j.copying.Go(func() {
 		defer r.Close()

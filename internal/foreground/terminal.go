@@ -1,9 +1,12 @@
 package foreground
 
 import (
+	"cmp"
+	"errors"
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +31,10 @@ type terminal struct {
 	wanted chan struct{} // readKeys asks follow to take the terminal; never closed
 	taken  atomic.Bool
 
+	showing sync.Mutex // keeps output in order
+	screen  *os.File
+	output  [16 << 10]byte
+
 	// Owned by the goroutine of Run.
 	needed bool          // take the terminal whenever it is available
 	saved  *unix.Termios // the user's modes, while the terminal is taken
@@ -41,10 +48,10 @@ func (j *job) openTerminal(box *netns.Sandbox, c *netns.Command, stdio [3]*os.Fi
 	j.given = append(j.given, far)
 	isTerminal := func(f *os.File) bool { return term.IsTerminal(descriptor(f)) }
 	screens := []*os.File{stdio[1], stdio[2], stdio[0]}
-	screen := screens[slices.IndexFunc(screens, isTerminal)]
 	t := &terminal{
 		outer:  descriptor(stdio[slices.IndexFunc(stdio[:], isTerminal)]),
 		near:   near,
+		screen: screens[slices.IndexFunc(screens, isTerminal)],
 		stdin:  isTerminal(stdio[0]),
 		wanted: make(chan struct{}, 1),
 	}
@@ -72,10 +79,18 @@ func (j *job) openTerminal(box *netns.Sandbox, c *netns.Command, stdio [3]*os.Fi
 	t.resize()
 	c.Terminal, c.Background = far, !t.take(false)
 
+	raw, err := near.SyscallConn()
+	if err != nil {
+		return err
+	}
 	j.copying.Go(func() {
-		if _, err := io.Copy(struct{ io.Writer }{screen}, struct{ io.Reader }{near}); err != nil {
-			_, _ = io.Copy(io.Discard, near) // a terminal that hung up must not block the command
-		}
+		_ = raw.Read(func(uintptr) (ended bool) {
+			var err error
+			for err == nil {
+				err = t.show()
+			}
+			return !errors.Is(err, unix.EAGAIN)
+		})
 	})
 	j.copying.Go(func() { t.readKeys(j.ended) })
 	j.copying.Go(func() {
@@ -120,8 +135,26 @@ func (t *terminal) take(needed bool) bool {
 	return true
 }
 
-// release gives the user's terminal its modes back.
+// show passes on one piece of the command's output, if there is one.
+func (t *terminal) show() error {
+	t.showing.Lock()
+	defer t.showing.Unlock()
+	n, err := unix.Read(descriptor(t.near), t.output[:])
+	if n > 0 {
+		_, _ = t.screen.Write(t.output[:n]) // a terminal that hung up must not block the command
+		return nil
+	}
+	return cmp.Or(err, io.EOF)
+}
+
+// release gives the user's terminal its modes back, after what the command
+// wrote to leave its screen. The bound is for others that go on writing.
 func (t *terminal) release() {
+	for range 64 {
+		if t.show() != nil {
+			break
+		}
+	}
 	t.taken.Store(false)
 	if t.saved != nil {
 		_ = unix.IoctlSetTermios(t.outer, unix.TCSETSW, t.saved) // fails only if it hung up
