@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -39,10 +40,12 @@ func launch() (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(built)
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", built, "sandboxd/cmd/sandboxd", "sandboxd/integration/probe")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("building: %w\n%s", err, out)
+	err = build(runtime.GOARCH, built, "sandboxd/cmd/sandboxd", "sandboxd/integration/probe", "sandboxd/integration/syscalls")
+	if err == nil && runtime.GOARCH == "amd64" { // for the kernel's other calling convention
+		err = build("386", built+"/syscalls32", "sandboxd/integration/syscalls")
+	}
+	if err != nil {
+		return 0, err
 	}
 
 	// Without its log of opened files, go test never reuses a result. It could
@@ -69,6 +72,15 @@ func launch() (int, error) {
 		worst = max(worst, status)
 	}
 	return worst, nil
+}
+
+func build(arch, output string, packages ...string) error {
+	cmd := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", output}, packages...)...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+arch)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building: %w\n%s", err, out)
+	}
+	return nil
 }
 
 func runInside(m *testing.M) (int, error) {

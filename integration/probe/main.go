@@ -14,6 +14,7 @@ type commands map[string]func(args []string) error
 func main() {
 	all := commands{}
 	for _, topic := range []commands{
+		confineCommands(),
 		hostCommands(),
 		networkCommands(),
 	} {
