@@ -25,6 +25,9 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"rw", "let the command write this `path`"},
 		{"env", "pass on a variable, or set it: `NAME[=VALUE]`"},
 		{"network", "`how` connections are caught: auto (the default), transparent or proxy-env"},
+		{"data-path", "`how` caught packets are delivered: auto (the default), shortcut or rewrite"},
+		{"pool", "the `range` that names get their virtual addresses from (default 198.18.0.0/15)"},
+		{"nested-namespaces", "whether the command may make user namespaces: `true|false` (default true)"},
 	} {
 		set.Func(f.name, f.help, func(value string) error {
 			p.flags = append(p.flags, policy.Flag{Name: "--" + f.name, Value: value})
