@@ -39,7 +39,8 @@ func (p *process) footprint() (total footprint, err error) {
 		if i > 0 && (errors.Is(err, syscall.ESRCH) || errors.Is(err, fs.ErrNotExist)) {
 			continue // a child that has ended
 		}
-		descriptors, fdErr := os.ReadDir(dir + "/fd")
+		// An undumpable process's fd folder is for root alone; fdinfo is not.
+		descriptors, fdErr := os.ReadDir(dir + "/fdinfo")
 		if err := errors.Join(err, fdErr); err != nil {
 			return total, err
 		}

@@ -74,7 +74,7 @@ func (r *rig) measureLoad(w workload, contenders []contender) row {
 				return 0, err
 			}
 			running[c.name] = p
-			_, err = w.run(p, r.duration)
+			_, err = w.run(p, r.duration/2)
 		}
 		if err == nil {
 			figure, err = w.run(p, r.duration)

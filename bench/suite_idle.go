@@ -72,6 +72,6 @@ func weighIdle(c contender) (before, after footprint, err error) {
 }
 
 func hold(p *process, count int) error {
-	_, err := p.load("hold", hostsName, strconv.Itoa(count), 30*time.Second)
+	_, err := p.load("hold", hostsName, strconv.Itoa(count), 2*time.Minute)
 	return err
 }

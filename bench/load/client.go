@@ -132,7 +132,7 @@ func (c *client) hold(server, amount string) (float64, error) {
 	if err != nil {
 		return 0, err
 	}
-	r, err := newRoute(server, time.Duration(count)*3*time.Millisecond)
+	r, err := newRoute(server, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -140,6 +140,7 @@ func (c *client) hold(server, amount string) (float64, error) {
 		return 0, err
 	}
 	for len(c.held) < count {
+		r.deadline = time.Now().Add(patience)
 		conn, err := openEcho(r)
 		if err != nil {
 			return 0, fmt.Errorf("connection %d: %w", len(c.held)+1, err)
@@ -147,7 +148,7 @@ func (c *client) hold(server, amount string) (float64, error) {
 		c.held = append(c.held, conn)
 	}
 	for i, conn := range c.held {
-		_ = conn.SetDeadline(r.deadline) // if it is closed, ping says so
+		_ = conn.SetDeadline(time.Now().Add(patience)) // if it is closed, ping says so
 		if err := ping(conn); err != nil {
 			return 0, fmt.Errorf("held connection %d: %w", i+1, err)
 		}
