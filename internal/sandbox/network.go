@@ -18,7 +18,11 @@ import (
 	"sandboxd/tun"
 )
 
-const proxyUser = "sandbox"
+const (
+	proxyUser = "sandbox"
+	// maxHandshakes keeps each proxy within the descriptors that the gate leaves spare.
+	maxHandshakes = 256
+)
 
 // serveNetwork serves the sockets that init made. Each leads to the same exit.
 func (s *Sandbox) serveNetwork(sockets netns.Parcel, out exit) error {
@@ -37,7 +41,7 @@ func (s *Sandbox) serveNetwork(sockets netns.Parcel, out exit) error {
 		return err
 	}
 	s.serve("the SOCKS5 server", func(ctx context.Context) error {
-		return (&socks.Server{Auth: login, Dial: out.dialHost}).Serve(ctx, socksListener)
+		return (&socks.Server{Auth: login, Dial: out.dialHost, MaxPending: maxHandshakes}).Serve(ctx, socksListener)
 	})
 	socksURL := proxyURL("socks5h", socksListener)
 	s.environ.Set("SANDBOXD_SOCKS", socksURL)
@@ -50,7 +54,7 @@ func (s *Sandbox) serveNetwork(sockets netns.Parcel, out exit) error {
 		return err
 	}
 	s.serve("the HTTP proxy", func(ctx context.Context) error {
-		return (&httpproxy.Server{Auth: login, Dial: out.dialHost}).Serve(ctx, httpListener)
+		return (&httpproxy.Server{Auth: login, Dial: out.dialHost, MaxPending: maxHandshakes}).Serve(ctx, httpListener)
 	})
 	httpURL := proxyURL("http", httpListener)
 	for _, v := range [][2]string{
