@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
 	node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
-	bwrap:bubblewrap chromium:chromium gdb:gdb
+	bwrap:bubblewrap chromium:chromium gdb:gdb strace:strace
 
 BENCH_DEPS := slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep
 

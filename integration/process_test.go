@@ -137,6 +137,15 @@ func TestSignalsReachTheCommand(t *testing.T) {
 	}
 }
 
+func TestNohupHolds(t *testing.T) {
+	h := newHost(t)
+	p := h.start(h.command("nohup", "sandboxd", "run", "--", "sh", "-c", "trap 'exit 9' TERM; echo ready; while :; do sleep 0.02; done"))
+	p.expect("ready")
+	p.signal(syscall.SIGHUP)
+	p.signal(syscall.SIGTERM)
+	p.wait().exits(9)
+}
+
 func TestInitReapsOrphansAndShrugsOffSignals(t *testing.T) {
 	newHost(t).sh(`for s in HUP INT QUIT TERM KILL STOP USR1 PIPE; do kill -$s 1; done
 		orphan=$(sh -c 'true & echo $!'); while test -e /proc/$orphan; do sleep 0.01; done; echo reaped`).prints("reaped")

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -14,12 +16,13 @@ import (
 	"sandboxd/netns"
 )
 
-// Signals lists what the caller must catch and pass to Run.
+// Signals lists what the caller must catch and pass to Run. One that the
+// caller was started ignoring, as under nohup, stays ignored.
 func Signals() []os.Signal {
-	return []os.Signal{
+	return slices.DeleteFunc([]os.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
 		unix.SIGTSTP, unix.SIGCONT, unix.SIGWINCH,
-	}
+	}, signal.Ignored)
 }
 
 // job is one command and what carries its streams.
