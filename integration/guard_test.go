@@ -79,3 +79,15 @@ func TestHostBehindAFakeAddressVPNIsToldTheRuleThatMendsIt(t *testing.T) {
 		h.sandbox("--allow", api, mend[1], mend[2]).reaches(api, 80)
 	})
 }
+
+// These addresses are only judged: `policy check` opens no socket.
+func TestEveryPublicHostLeavesOutAddressesThatOnlyLookPublic(t *testing.T) {
+	h := newHost(t)
+	for ip, status := range map[string]int{
+		"93.184.216.34": 0, "2606:2800:220:1::1": 0,
+		"169.254.169.254": 1, "fe80::1": 1, "100.64.0.1": 1,
+		"::ffff:10.0.0.1": 1, "64:ff9b::a00:1": 1, "2002:a00:1::": 1, "2001:0:5db8:d822::f5ff:fffe": 1,
+	} {
+		h.sandboxd("policy", "check", "--allow", "*", hostPort(ip, 443)).exits(status)
+	}
+}

@@ -92,7 +92,7 @@ func runInside(m *testing.M) (int, error) {
 		return 0, err
 	}
 	// Tests mostly wait, so more of them fit than there are cores. -parallel overrides this.
-	if err := flag.Set("test.parallel", "6"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		return 0, err
 	}
 	return m.Run(), nil

@@ -122,6 +122,7 @@ func (s *sandbox) closeSockets() {
 	for _, conn := range s.sockets {
 		conn.Close()
 	}
+	s.sockets = nil
 }
 
 // Dial opens a plain socket to a literal address. Only the test's own goroutine may call it.
@@ -203,9 +204,7 @@ func (s *sandbox) dialCONNECT(server *url.URL, target string) (*net.TCPConn, err
 	if err != nil {
 		return nil, err
 	}
-	password, _ := server.User.Password()
-	login := base64.StdEncoding.EncodeToString([]byte(server.User.Username() + ":" + password))
-	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nProxy-Authorization: Basic %s\r\n\r\n", target, login)
+	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", target, proxyLogin(server))
 	response, err := http.ReadResponse(bufio.NewReader(byteAtATime{conn}), nil) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return nil, err
@@ -214,6 +213,11 @@ func (s *sandbox) dialCONNECT(server *url.URL, target string) (*net.TCPConn, err
 		return nil, errors.New(response.Status)
 	}
 	return conn, nil
+}
+
+func proxyLogin(server *url.URL) string {
+	password, _ := server.User.Password()
+	return "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(server.User.Username()+":"+password)) + "\r\n"
 }
 
 // byteAtATime keeps a buffered reader from reading past what it is asked for.

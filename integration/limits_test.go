@@ -3,7 +3,6 @@ package integration
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -11,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"sandboxd/integration/lab"
@@ -135,19 +133,16 @@ func TestNamesAreBounded(t *testing.T) {
 		h.site(80, echo)
 		s := h.sandbox("--allow-private", api)
 		first := s.lookup("first.example.com")
-		conn, err := s.Dial("tcp", sandboxResolver)
+		var queries []byte
+		for i := range bound - 1 {
+			query, err := new(dns.Msg).SetQuestion(fmt.Sprintf("n%d.example.com.", i), dns.TypeA).Pack()
+			check(t, err)
+			queries = append(append(queries, 0, byte(len(query))), query...)
+		}
+		conn, err := s.dialTCP(sandboxResolver)
 		check(t, err)
-		var asking errgroup.Group
-		asking.Go(func() error {
-			for i := range bound - 1 {
-				if err := (&dns.Conn{Conn: conn}).WriteMsg(new(dns.Msg).SetQuestion(fmt.Sprintf("n%d.example.com.", i), dns.TypeA)); err != nil {
-					return err
-				}
-			}
-			return conn.(*net.TCPConn).CloseWrite()
-		})
-		_, err = io.Copy(io.Discard, conn)
-		check(t, errors.Join(err, asking.Wait()))
+		_, err = converse(conn, queries)
+		check(t, err)
 		wantEqual(t, "the address of the name past the limit", s.lookup(api), first)
 		s.reaches(api, 80)
 	})

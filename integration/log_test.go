@@ -3,6 +3,9 @@ package integration
 import (
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -168,5 +171,46 @@ func TestSummaryIsShortAndQuietSilencesIt(t *testing.T) {
 		s = h.sandbox("--quiet")
 		s.cannotReach(api, 443)
 		wantEqual(t, "stderr under --quiet", s.wait().stderr, "")
+	})
+}
+
+func TestFloodRotatesAwayOnlyItsOwnDenials(t *testing.T) {
+	eachWay(t, []way{proxyEnv}, func(t *testing.T, h *host) {
+		h.site(80, echo)
+		quiet := h.sandbox("--name", "quiet")
+		quiet.cannotReach(other, 80)
+		quiet.wait()
+
+		s := h.sandbox("--name", "flood", "--allow-private", api)
+		s.reaches(api, 80)
+		s.cannotReach(api, 1)
+		first, err := filepath.Glob(h.state + "/state/log/*")
+		check(t, err)
+		rotated := func() bool {
+			return slices.ContainsFunc(first, func(file string) bool {
+				_, err := os.Stat(file)
+				return err != nil
+			})
+		}
+		// Over-long names, sent without waiting for answers, fill the log fastest.
+		server, long := s.proxy("HTTP_PROXY"), strings.Repeat("x", 1100)
+		for batch := 0; !rotated(); batch++ {
+			if batch > 100 {
+				t.Fatal("the log grows without bound")
+			}
+			var requests strings.Builder
+			for i := range 1000 {
+				fmt.Fprintf(&requests, "HEAD http://n%d-%d%s/ HTTP/1.1\r\nHost: x\r\n%s\r\n", batch, i, long, proxyLogin(server))
+			}
+			conn, err := s.dialTCP(server.Host)
+			check(t, err)
+			_, err = converse(conn, []byte(requests.String()))
+			check(t, err)
+		}
+		s.wait()
+		wantEqual(t, "the other sandbox's records", len(h.log("--agent", "quiet")), 1)
+		stored := h.exec("sh", "-c", `grep -h '"host":"`+api+`"' "$SANDBOXD_HOME"/state/log/*`).ok().stdout
+		wantContains(t, stored, `"verdict":"allow"`)
+		wantLacks(t, stored, `"verdict":"deny"`)
 	})
 }

@@ -23,18 +23,15 @@ func noise(size int, seed byte) []byte {
 	return data
 }
 
-// echoExactly sends data and a half-close while it reads the same back.
-func echoExactly(conn *net.TCPConn, data []byte) error {
+// converse sends data and a half-close while it reads the whole answer.
+func converse(conn *net.TCPConn, data []byte) ([]byte, error) {
 	var sending errgroup.Group
 	sending.Go(func() error {
 		_, err := conn.Write(data)
 		return errors.Join(err, conn.CloseWrite())
 	})
-	got, err := io.ReadAll(conn)
-	if err == nil && !bytes.Equal(got, data) {
-		err = fmt.Errorf("%d bytes came back, and differ from the %d sent", len(got), len(data))
-	}
-	return errors.Join(err, sending.Wait())
+	answer, err := io.ReadAll(conn)
+	return answer, errors.Join(err, sending.Wait())
 }
 
 func TestConcurrentStreamsAreExact(t *testing.T) {
@@ -44,7 +41,13 @@ func TestConcurrentStreamsAreExact(t *testing.T) {
 		var streams errgroup.Group
 		for i := range 24 {
 			conn, data := s.connect(api, 80), noise(1<<i+i, byte(i))
-			streams.Go(func() error { return echoExactly(conn, data) })
+			streams.Go(func() error {
+				got, err := converse(conn, data)
+				if err == nil && !bytes.Equal(got, data) {
+					err = fmt.Errorf("%d bytes came back, and differ from the %d sent", len(got), len(data))
+				}
+				return err
+			})
 		}
 		check(t, streams.Wait())
 	})
@@ -159,5 +162,31 @@ func TestDataWrittenJustBeforeExitArrives(t *testing.T) {
 			check(t, end.err)
 			wantEqual(t, "bytes received", len(end.data), size)
 		}
+	})
+}
+
+func TestSlowServerGetsEverythingWrittenBeforeExit(t *testing.T) {
+	const size, step = 1 << 20, 16 << 10 // over six seconds, which is longer than run waits for a stalled server
+	eachWay(t, []way{shortcut, rewrite, socks}, func(t *testing.T, h *host) {
+		handle, endings := sink()
+		server := h.site(80, func(c *mockConn) {
+			_ = c.tcp.SetReadBuffer(4 * step) // a larger buffer only makes the test easier
+			for range size / step {
+				time.Sleep(100 * time.Millisecond)
+				_, _ = io.CopyN(io.Discard, c, step) // the count below judges the outcome
+			}
+			handle(c)
+		})
+		r := h.run("--allow-private", api, "--", "probe", "send", api+":80", fmt.Sprint(size)).ok()
+		check(t, receive(t, endings).err)
+		wantEqual(t, "bytes received", server.bytes.Load(), size)
+		wantLacks(t, r.stderr, api)
+	})
+}
+
+func TestRunDoesNotWaitForAServerToHangUp(t *testing.T) {
+	eachWay(t, allWays, func(t *testing.T, h *host) {
+		h.site(80, func(*mockConn) { <-t.Context().Done() })
+		withinASecond(t, "the run", func() { h.run("--allow-private", api, "--", "probe", "send", api+":80", "1").ok() })
 	})
 }
