@@ -21,11 +21,20 @@ const pipeWait = 10 * time.Second
 // the file's folder, or for a pipe from the working folder. A failure is an
 // [*Error], which wraps the system's error if there is one.
 func Load(path string) (File, error) {
-	data, dir, err := read(path, pipeWait)
+	data, dir, err := Read(path)
 	if err != nil {
-		return File{}, err.at(Origin{Source: path})
+		return File{}, err
 	}
 	return Parse(data, path, dir)
+}
+
+// Read is the first half of [Load]: it returns what [Parse] needs.
+func Read(path string) (data []byte, dir string, _ error) {
+	data, dir, err := read(path, pipeWait)
+	if err != nil {
+		return nil, "", err.at(Origin{Source: path})
+	}
+	return data, dir, nil
 }
 
 func read(path string, wait time.Duration) (data []byte, dir string, _ *Error) {

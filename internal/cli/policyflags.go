@@ -1,10 +1,14 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/spf13/pflag"
 
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/hint"
+	"sandboxd/internal/project"
 	"sandboxd/policy"
 )
 
@@ -40,20 +44,30 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 	})
 }
 
-// load merges the files, in order, and then the flags.
+// source reads the layers of policy that apply in the working folder.
+func (p *policyFlags) source() (project.Source, error) {
+	d, dir, err := whereabouts()
+	if err != nil {
+		return project.Source{}, err
+	}
+	return project.Read(d, dir, p.files, p.flags)
+}
+
+// load merges the layers, for a command that starts nothing.
 func (p *policyFlags) load() (policy.File, error) {
-	dir, err := os.Getwd()
+	source, err := p.source()
 	if err != nil {
 		return policy.File{}, err
 	}
-	var files []policy.File
-	for _, path := range p.files {
-		file, err := policy.Load(path)
-		if err != nil {
-			return policy.File{}, err
-		}
-		files = append(files, file)
+	return source.Load()
+}
+
+// whereabouts returns sandboxd's own folders and the working folder.
+func whereabouts() (dirs.Dirs, string, error) {
+	dir, err := os.Getwd()
+	if err != nil {
+		return dirs.Dirs{}, "", hint.Wrap(fmt.Errorf("the working folder: %w", err), "change to a folder that exists")
 	}
-	flags, err := policy.FromFlags(dir, p.flags...)
-	return policy.Merge(append(files, flags)...), err
+	d, err := dirs.Find()
+	return d, dir, err
 }

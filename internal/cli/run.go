@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"sandboxd/internal/dirs"
 	"sandboxd/internal/foreground"
 	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
@@ -53,14 +52,12 @@ func needsCommand(cmd *cobra.Command, args []string) error {
 }
 
 func (p *policyFlags) config(name string) (c sandbox.Config, err error) {
-	c.Name, c.Environ = name, os.Environ()
-	if c.WorkDir, err = os.Getwd(); err != nil {
-		return c, hint.Wrap(fmt.Errorf("the working folder: %w", err), "change to a folder that exists")
-	}
-	if c.Dirs, err = dirs.Find(); err != nil {
+	source, err := p.source()
+	if err != nil {
 		return c, err
 	}
-	c.Policy, err = p.load()
+	c.Name, c.Environ, c.Dirs, c.WorkDir = name, os.Environ(), source.Dirs, source.WorkDir
+	c.Policy, err = source.Load()
 	return c, err
 }
 

@@ -64,3 +64,21 @@ func (d Dirs) Homes() string { return filepath.Join(d.State, "homes") }
 
 // Written is the record of folders that a sandbox has been able to write.
 func (d Dirs) Written() string { return filepath.Join(d.State, "written") }
+
+// UserPolicy is the policy file that applies to every sandbox.
+func (d Dirs) UserPolicy() string { return filepath.Join(d.Config, "policy.toml") }
+
+// Presets is the folder of the user's own presets.
+func (d Dirs) Presets() string { return filepath.Join(d.Config, "presets") }
+
+// Rules is the folder of rules that were added by command.
+func (d Dirs) Rules() string { return filepath.Join(d.State, "rules") }
+
+// Trust is the folder of policy files' trusted contents.
+func (d Dirs) Trust() string { return filepath.Join(d.State, "trust") }
+
+// Logins is the folder of the login files that all projects share.
+func (d Dirs) Logins() string { return filepath.Join(d.State, "logins") }
+
+// Registries is the cache of what package tools said about their registries.
+func (d Dirs) Registries() string { return filepath.Join(d.State, "registries") }
