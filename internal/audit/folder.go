@@ -16,6 +16,7 @@ import (
 type logFile struct {
 	name    string
 	start   time.Time
+	owner   string // the agent's id, escaped
 	verdict Verdict
 }
 
@@ -30,7 +31,7 @@ func parseFileName(name string) (logFile, bool) {
 	}
 	nanos, err := strconv.ParseInt(parts[0], 10, 64)
 	verdict := Verdict(parts[len(parts)-2])
-	return logFile{name, time.Unix(0, nanos), verdict}, err == nil && (verdict == Allow || verdict == Deny)
+	return logFile{name, time.Unix(0, nanos), strings.Join(parts[1:len(parts)-2], "."), verdict}, err == nil && (verdict == Allow || verdict == Deny)
 }
 
 // listFiles returns the log's files, oldest first. A missing folder has none.

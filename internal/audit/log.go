@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"sandboxd/internal/hint"
+	"sandboxd/internal/news"
 )
 
 const (
@@ -21,6 +22,7 @@ const (
 type Log struct {
 	dir, agent, agentID string
 	background          sync.WaitGroup // pruning and the flusher
+	written             news.Bell
 
 	mu              sync.Mutex
 	allowed, denied stream
@@ -101,6 +103,7 @@ func (l *Log) append(r Record, kind Kind, count int64) error {
 	if err := l.encoder.Encode(&r); err != nil {
 		return l.failure(err)
 	}
+	defer l.written.Ring()
 	return l.failure(files.append(r.Time, l.line.Bytes()))
 }
 

@@ -33,7 +33,7 @@ func TestRetentionRemovesTheOldTheSurplusAndThenTheLargest(t *testing.T) {
 		ended(t, dir, "quiet", 1, 2*time.Hour)
 		ended(t, dir, "flood", 100, time.Hour)
 		prune(dir, keep)
-		totals, err := NewReader(dir, Filter{}).Summary(t.Context())
+		totals, err := Summary(t.Context(), NewReader(dir, Filter{}))
 		must(t, err)
 		var left []string
 		for _, total := range totals {

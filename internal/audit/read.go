@@ -26,6 +26,7 @@ type Entry struct {
 // grows with the number of files, not of records.
 type Reader struct {
 	dir     string
+	owner   string // if set, only this agent's files are read
 	filter  Filter
 	sieve   sieve
 	offsets map[string]int64 // how far each file has been read
@@ -56,7 +57,7 @@ func (r *Reader) Read(ctx context.Context, emit func(*Entry) error) error {
 func (r *Reader) merge(ctx context.Context, files []logFile, emit func(*Entry) error) error {
 	var queue cursors
 	for _, f := range files {
-		if !r.filter.Denied || f.verdict == Deny {
+		if (!r.filter.Denied || f.verdict == Deny) && (r.owner == "" || r.owner == f.owner) {
 			queue = append(queue, &cursor{name: f.name, next: Entry{Record: Record{Time: f.start}}})
 		}
 	}

@@ -57,7 +57,7 @@ func TestSummaryCountsAttemptsNotLines(t *testing.T) {
 		must(t, l.Write(r))
 	}
 	must(t, l.Close())
-	got, err := NewReader(dir, Filter{}).Summary(t.Context())
+	got, err := Summary(t.Context(), NewReader(dir, Filter{}))
 	must(t, err)
 	if want := []HostTotal{{"b", 0, 0, 4, 0, 0}, {"a", 3, 1, 0, 20, 400}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
@@ -131,7 +131,7 @@ func BenchmarkSummaryOfAMillionRecords(b *testing.B) {
 		must(b, logs[i/2%len(logs)].Write(r))
 	}
 	for b.Loop() {
-		_, err := NewReader(dir, Filter{}).Summary(b.Context())
+		_, err := Summary(b.Context(), NewReader(dir, Filter{}))
 		must(b, err)
 	}
 }

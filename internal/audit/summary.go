@@ -18,8 +18,14 @@ type HostTotal struct {
 	BytesReceived int64  `json:"bytes_received"`
 }
 
+// Source is a Reader, or something that stands in for one.
+type Source interface {
+	Read(ctx context.Context, emit func(*Entry) error) error
+	Follow(ctx context.Context, emit func(*Entry) error, caughtUp func() error) error
+}
+
 // Summary reads the records and sums them up by host, the busiest first.
-func (r *Reader) Summary(ctx context.Context) ([]HostTotal, error) {
+func Summary(ctx context.Context, r Source) ([]HostTotal, error) {
 	totals := []HostTotal{}
 	index := map[string]int{}
 	err := r.Read(ctx, func(e *Entry) error {

@@ -89,6 +89,7 @@ func newRoot(out *output) *cobra.Command {
 		newDoctor(out),
 		newDoctorProbe(),
 		newLog(out),
+		newWhoami(out),
 		newVersion(out),
 	)
 	return root

@@ -13,9 +13,12 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"sandboxd/internal/agent"
 	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
+	"sandboxd/internal/hint"
 	"sandboxd/internal/printable"
+	"sandboxd/internal/sandbox"
 )
 
 func newLog(out *output) *cobra.Command {
@@ -31,16 +34,24 @@ func newLog(out *output) *cobra.Command {
 			"  sandboxd log --summary",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			show := func(source audit.Source) error {
+				if summary {
+					return printLogSummary(cmd.Context(), out, source)
+				}
+				return printLog(cmd.Context(), out, source, follow)
+			}
+			if sandbox.Within() {
+				if err := checkOwnLog(cmd.Context(), filter.Agent); err != nil {
+					return err
+				}
+				return show(agent.OwnLog{Filter: filter})
+			}
 			d, err := dirs.Find()
 			if err != nil {
 				return err
 			}
 			reader := audit.NewReader(d.Log(), filter)
-			if summary {
-				err = printLogSummary(cmd.Context(), out, reader)
-			} else {
-				err = printLog(cmd.Context(), out, reader, follow)
-			}
+			err = show(reader)
 			if n := reader.Skipped(); n > 0 {
 				out.warn("lines skipped in %s, damaged or from a later release: %d", d.Log(), n)
 			}
@@ -61,9 +72,22 @@ func newLog(out *output) *cobra.Command {
 	return cmd
 }
 
+// checkOwnLog refuses, inside a sandbox, an --agent that means another.
+func checkOwnLog(ctx context.Context, target string) error {
+	if target == "" || target == "self" || target == "." {
+		return nil
+	}
+	self, err := agent.Own().Identity(ctx)
+	if err != nil || target == self.ID || target == self.Name {
+		return err
+	}
+	return hint.Wrap(fmt.Errorf("this is the sandbox %s, which can read only its own records", self.Name),
+		"leave out --agent, or ask the owner to run this outside the sandbox")
+}
+
 const noRecords = "no connections in the log match"
 
-func printLog(ctx context.Context, out *output, reader *audit.Reader, follow bool) error {
+func printLog(ctx context.Context, out *output, reader audit.Source, follow bool) error {
 	w := bufio.NewWriterSize(out.stdout, 64<<10)
 	empty := true
 	emit := func(e *audit.Entry) error {
@@ -112,8 +136,8 @@ func describeRecord(r *audit.Record) string {
 		event, net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), text)
 }
 
-func printLogSummary(ctx context.Context, out *output, reader *audit.Reader) error {
-	totals, err := reader.Summary(ctx)
+func printLogSummary(ctx context.Context, out *output, reader audit.Source) error {
+	totals, err := audit.Summary(ctx, reader)
 	if err != nil {
 		return err
 	}

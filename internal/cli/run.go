@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/signal"
 
 	"github.com/spf13/cobra"
 
+	"sandboxd/internal/agent"
 	"sandboxd/internal/foreground"
-	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
-	"sandboxd/internal/sandbox"
 	"sandboxd/netns"
 	"sandboxd/policy"
 )
@@ -31,11 +29,13 @@ func newRun(out *output) *cobra.Command {
 		DisableFlagsInUseLine: true,
 		Args:                  needsCommand,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			config, err := flags.config(name)
+			source, err := flags.source()
 			if err != nil {
 				return err
 			}
-			return run(cmd.Context(), out, config, args)
+			return run(cmd.Context(), out, agent.Config{
+				Kind: agent.Foreground, Name: name, Command: args, Environ: os.Environ(), Source: source,
+			})
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
@@ -51,58 +51,40 @@ func needsCommand(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (p *policyFlags) config(name string) (c sandbox.Config, err error) {
-	source, err := p.source()
-	if err != nil {
-		return c, err
-	}
-	c.Name, c.Environ, c.Dirs, c.WorkDir = name, os.Environ(), source.Dirs, source.WorkDir
-	c.Policy, err = source.Load()
-	return c, err
-}
-
-func run(ctx context.Context, out *output, config sandbox.Config, args []string) error {
-	s, err := sandbox.Start(ctx, config)
+func run(ctx context.Context, out *output, config agent.Config) error {
+	s, err := agent.Start(ctx, config)
 	if err != nil {
 		return err
 	}
-	for _, notice := range s.Notices {
+	for _, notice := range s.Notices() {
 		out.notice("%s", notice)
 	}
-	s.Notices = nil
-
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, foreground.Signals()...)
-	status, err := foreground.Run(s.Context(), s.Box, s.Command(args), [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, signals)
-	signal.Stop(signals)
-	err = errors.Join(commandError(args[0], err), s.Close())
-	for _, notice := range s.Notices {
-		out.warn("%s", notice)
+	outcome, err := s.Run(onOwnStreams)
+	for _, warning := range outcome.Warnings {
+		out.warn("%s", warning)
 	}
-	printDenials(out, s.Name, s.Gate)
-	if err == nil && status != 0 {
-		return exitError{status: status}
+	printDenials(out, s.Record().Name, outcome)
+	if failed, ok := errors.AsType[agent.CommandError](err); ok {
+		return exitError{failed.Status, err}
+	}
+	if err == nil && outcome.Status != 0 {
+		return exitError{status: outcome.Status}
 	}
 	return err
 }
 
-// commandError gives a command that could not start the status that a shell would.
-func commandError(program string, err error) error {
-	var failure *netns.Error
-	switch {
-	case !errors.As(err, &failure) || !failure.Command:
-		return err
-	case errors.Is(err, fs.ErrNotExist):
-		return hint.Wrap(exitError{statusNotFound, fmt.Errorf("%s: not found in the sandbox", program)},
-			"if it is installed, show it, and any interpreter that it needs, with --ro PATH")
-	}
-	return hint.Wrap(exitError{statusNotRunnable, err}, "check that it is an executable file")
+// onOwnStreams is the agent.Terminal of run: this process's streams and signals.
+func onOwnStreams(ctx context.Context, box *netns.Sandbox, c netns.Command) (int, error) {
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, foreground.Signals()...)
+	defer signal.Stop(signals)
+	return foreground.Run(ctx, box, c, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, signals)
 }
 
 // printDenials sums up what was refused, and how to allow it.
-func printDenials(out *output, name string, g *gate.Gate) {
+func printDenials(out *output, name string, outcome agent.Outcome) {
 	const most = 10
-	denials, more := g.Denials()
+	denials, more := outcome.Denials, outcome.Unlisted
 	for i, d := range denials {
 		if i >= most {
 			more += d.Count

@@ -82,3 +82,6 @@ func (d Dirs) Logins() string { return filepath.Join(d.State, "logins") }
 
 // Registries is the cache of what package tools said about their registries.
 func (d Dirs) Registries() string { return filepath.Join(d.State, "registries") }
+
+// Agents holds a folder for each supervisor.
+func (d Dirs) Agents() string { return filepath.Join(d.State, "agents") }

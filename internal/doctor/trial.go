@@ -67,7 +67,7 @@ func trial(ctx context.Context, capture policy.Capture, path policy.DataPath) er
 	if err := errors.Join(runProbe(ctx, s, port), s.Close()); err != nil {
 		return err
 	}
-	totals, err := audit.NewReader(d.Log(), audit.Filter{}).Summary(ctx)
+	totals, err := audit.Summary(ctx, audit.NewReader(d.Log(), audit.Filter{}))
 	if err == nil && len(totals) != 2 {
 		return fmt.Errorf("the log holds %d hosts of 2", len(totals))
 	}

@@ -17,6 +17,10 @@ import (
 // resolver is where a sandbox's programs find DNS.
 const resolver = "192.0.2.53"
 
+// InsideSocket is where a sandbox's programs find its supervisor. An abstract
+// name belongs to a network namespace, so each sandbox has its own.
+const InsideSocket = "@sandboxd"
+
 func resolverFiles() map[string][]byte {
 	return map[string][]byte{
 		"resolv.conf":   []byte("nameserver " + resolver + "\n"),
@@ -28,7 +32,7 @@ func resolverFiles() map[string][]byte {
 
 // wanted goes to init, and made comes back with these files: the SOCKS5
 // listener, then either the HTTP proxy's listener, or the two DNS sockets and
-// the device's files.
+// the device's files, and last the listener on InsideSocket.
 type (
 	wanted struct {
 		Capture policy.Capture
@@ -77,6 +81,11 @@ func setUpNetwork(input []byte) (parcel netns.Parcel, err error) {
 		files, info := device.Export()
 		parcel.Files, result.Device = append(parcel.Files, files...), &info
 	}
+	own, err := listenFile("unix", InsideSocket)
+	if err != nil {
+		return parcel, fmt.Errorf("inside the sandbox: %w", err)
+	}
+	parcel.Files = append(parcel.Files, own)
 	parcel.Data, err = json.Marshal(result)
 	return parcel, err
 }
@@ -97,5 +106,5 @@ func listenFile(network, address string) (*os.File, error) {
 		return nil, err
 	}
 	defer listener.Close()
-	return listener.(*net.TCPListener).File()
+	return listener.(interface{ File() (*os.File, error) }).File()
 }

@@ -30,6 +30,13 @@ func (s *Sandbox) serveNetwork(sockets netns.Parcel, out exit) error {
 	if err := json.Unmarshal(sockets.Data, &result); err != nil {
 		return err
 	}
+	last := len(sockets.Files) - 1
+	inside, err := adopt(sockets.Files[last], net.FileListener)
+	if err != nil {
+		return err
+	}
+	s.Inside, sockets.Files = inside, sockets.Files[:last]
+
 	password := rand.Text()
 	login := socks.Password(proxyUser, password)
 	proxyURL := func(scheme string, l net.Listener) string {

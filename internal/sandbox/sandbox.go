@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"sync"
@@ -31,9 +32,16 @@ const (
 // Init must be called first thing in main. In a sandbox's init it never returns.
 func Init() { netns.Init(setUpNetwork) }
 
+// Within reports whether the caller is inside a sandbox.
+func Within() bool {
+	_, err := os.Stat(binDir)
+	return err == nil
+}
+
 // Config describes a sandbox.
 type Config struct {
 	Dirs    dirs.Dirs
+	ID      string // a new one if empty
 	Name    string // for the log; the id if empty
 	WorkDir string
 	Environ layout.Environ  // the user's, of which little is passed on
@@ -46,12 +54,14 @@ type Sandbox struct {
 	ID, Name string
 	Box      *netns.Sandbox
 	Gate     *gate.Gate
+	Log      *audit.Log
+	// Inside listens on InsideSocket. Close closes it.
+	Inside net.Listener
 	// Notices are what the user should know about how it was set up.
 	Notices []string
 
 	dir     string
 	environ layout.Environ
-	log     *audit.Log
 
 	ctx     context.Context // ends, with a cause, when a server fails
 	stop    context.CancelCauseFunc
@@ -60,10 +70,10 @@ type Sandbox struct {
 
 // Start makes a sandbox. ctx covers the start only.
 func Start(ctx context.Context, c Config) (*Sandbox, error) {
-	if err := checkName(c.Name); err != nil {
+	if err := CheckName(c.Name); err != nil {
 		return nil, err
 	}
-	s := &Sandbox{ID: strings.ToLower(rand.Text()[:12])}
+	s := &Sandbox{ID: cmp.Or(c.ID, NewID())}
 	s.Name = cmp.Or(c.Name, s.ID)
 	rules := policy.Compile(c.Policy.Rules())
 	for _, w := range rules.Warnings() {
@@ -88,8 +98,8 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 		return nil, err
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
-	s.log = audit.New(c.Dirs.Log(), s.ID, s.Name)
-	s.Gate = gate.New(gate.Config{Policy: rules, Log: s.log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup})
+	s.Log = audit.New(c.Dirs.Log(), s.ID, s.Name)
+	s.Gate = gate.New(gate.Config{Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup})
 	if err := s.serveNetwork(sockets, exit{s.Gate, pool, c.Policy.Network.Pool.Value}); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -97,7 +107,11 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	return s, nil
 }
 
-func checkName(name string) error {
+// NewID returns an id for a sandbox.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// CheckName accepts a name for a sandbox, or none.
+func CheckName(name string) error {
 	const maxLength = 64
 	odd := func(r rune) bool {
 		return !strings.ContainsRune("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.", r)
@@ -165,6 +179,9 @@ func (s *Sandbox) serve(what string, serve func(context.Context) error) {
 // connections and completes the log, in that order.
 func (s *Sandbox) Close() error {
 	s.Box.Close()
+	if s.Inside != nil {
+		s.Inside.Close()
+	}
 	failure := context.Cause(s.ctx)
 	var undelivered error
 	if failure == nil {
@@ -176,5 +193,5 @@ func (s *Sandbox) Close() error {
 	if undelivered != nil {
 		s.Notices = append(s.Notices, undelivered.Error())
 	}
-	return errors.Join(failure, closed, s.log.Close())
+	return errors.Join(failure, closed, s.Log.Close())
 }

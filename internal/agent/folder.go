@@ -1,0 +1,122 @@
+package agent
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/hint"
+)
+
+// What a supervisor's folder holds, in the order in which it is made.
+const (
+	lockFile    = "lock" // locked for as long as the supervisor lives
+	controlFile = "control"
+	recordFile  = "record.json"
+)
+
+// recordVersion is the format of a Record. Adding a field does not change it.
+const recordVersion = 1
+
+// Kind says how a supervisor was started.
+type Kind string
+
+// Foreground is `sandboxd run`, which leaves no folder behind.
+const Foreground Kind = "run"
+
+// Record is what can be known of a supervisor without asking it.
+type Record struct {
+	Version int       `json:"v"`
+	ID      string    `json:"id"`
+	Name    string    `json:"name"`
+	Kind    Kind      `json:"kind"`
+	PID     int       `json:"pid"`
+	Started time.Time `json:"started"`
+	Dir     string    `json:"dir"`     // the working folder
+	Project string    `json:"project"` // the folder whose added rules apply
+	Command []string  `json:"command"`
+}
+
+// folder is a supervisor's own folder, held open.
+type folder struct {
+	path    string
+	lock    *os.File
+	control *net.UnixListener
+}
+
+func claim(d dirs.Dirs, r Record) (*folder, error) {
+	f := &folder{path: filepath.Join(d.Agents(), r.ID)}
+	if err := f.fill(r); err != nil {
+		f.remove()
+		return nil, hint.Wrap(fmt.Errorf("cannot register the sandbox: %w", err),
+			"make sure that %s is writable and its disk has room", d.State)
+	}
+	return f, nil
+}
+
+func (f *folder) fill(r Record) (err error) {
+	if err := os.MkdirAll(f.path, 0o700); err != nil {
+		return err
+	}
+	if f.lock, err = os.OpenFile(filepath.Join(f.path, lockFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+		return err
+	}
+	// Unlike flock's, this kind of lock can be tested without being taken.
+	if err := unix.FcntlFlock(f.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return &os.PathError{Op: "lock", Path: f.lock.Name(), Err: err}
+	}
+	f.control, err = atControl(f.path, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
+	if err != nil {
+		return err
+	}
+	f.control.SetUnlinkOnClose(false) // the name that it was bound by is gone
+	data, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(f.path, recordFile), data, 0o600)
+}
+
+// atControl calls use with a short name for a folder's control socket, whose
+// own path may not fit the 108 bytes of an address.
+func atControl[T any](folder string, use func(*net.UnixAddr) (T, error)) (none T, err error) {
+	dir, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return none, &os.PathError{Op: "open", Path: folder, Err: err}
+	}
+	defer unix.Close(dir)
+	return use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir, controlFile)})
+}
+
+func (f *folder) remove() {
+	if f.control != nil {
+		f.control.Close()
+	}
+	if f.lock == nil {
+		os.Remove(f.path) // only if empty: it may be another supervisor's
+		return
+	}
+	os.RemoveAll(f.path) // what stays is swept later
+	f.lock.Close()
+}
+
+// alive reports whether a folder's supervisor exists. The kernel drops the
+// lock with the process, so neither SIGKILL nor a reboot leaves it behind.
+func alive(folder string) (bool, error) {
+	file, err := os.Open(filepath.Join(folder, lockFile))
+	if os.IsNotExist(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	holder := unix.Flock_t{Type: unix.F_RDLCK}
+	err = unix.FcntlFlock(file.Fd(), unix.F_OFD_GETLK, &holder)
+	return holder.Type != unix.F_UNLCK, os.NewSyscallError("fcntl", err)
+}

@@ -1,0 +1,142 @@
+// Package agent is the supervisor, the process that stays outside one sandbox
+// and owns it, and the clients that talk to supervisors.
+//
+// A supervisor has a folder in the state folder, by which commands find it
+// without a daemon, and serves two sockets: the control socket in that folder
+// for the owner, and one inside the sandbox for the agent.
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"sandboxd/internal/gate"
+	"sandboxd/internal/project"
+	"sandboxd/internal/sandbox"
+	"sandboxd/netns"
+)
+
+// Config describes a supervisor. It is plain data, which one process can send to another.
+type Config struct {
+	Kind    Kind
+	ID      string // a new one if empty
+	Name    string // the id if empty
+	Command []string
+	Environ []string // the user's, of which little is passed on
+	Source  project.Source
+}
+
+// Supervisor owns one sandbox.
+type Supervisor struct {
+	config  Config
+	record  Record
+	folder  *folder
+	sandbox *sandbox.Sandbox
+
+	readingLog sync.Mutex
+
+	life context.Context // ends when the command has
+	stop context.CancelFunc
+	work sync.WaitGroup
+}
+
+// Start makes the supervisor's folder and its sandbox, and serves both
+// sockets. ctx covers the start only. The caller must then call Run.
+func Start(ctx context.Context, c Config) (*Supervisor, error) {
+	if err := sandbox.CheckName(c.Name); err != nil {
+		return nil, err
+	}
+	if c.ID == "" {
+		c.ID = sandbox.NewID()
+	}
+	s := &Supervisor{config: c, record: Record{
+		Version: recordVersion, ID: c.ID, Name: cmp.Or(c.Name, c.ID), Kind: c.Kind, PID: os.Getpid(),
+		Started: time.Now().UTC(), Dir: c.Source.Folder, Project: c.Source.Root, Command: c.Command,
+	}}
+	var err error
+	if s.folder, err = claim(c.Source.Dirs, s.record); err != nil {
+		return nil, err
+	}
+	s.life, s.stop = context.WithCancel(context.Background())
+	s.work.Go(func() { sweepSome(c.Source.Dirs) })
+	if err := s.startSandbox(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	s.work.Go(func() { serve(s.life, ownerOnly{s.folder.control}, s.controlRoutes) })
+	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes) })
+	return s, nil
+}
+
+// startSandbox reads the policy once the folder is there, so that a change
+// either comes before the reading or finds this supervisor.
+func (s *Supervisor) startSandbox(ctx context.Context) error {
+	c := s.config
+	file, err := c.Source.Load()
+	if err != nil {
+		return err
+	}
+	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
+		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: file,
+	})
+	return err
+}
+
+// controlRoutes lists what the owner can ask.
+func (s *Supervisor) controlRoutes() []route {
+	return []route{
+		callIdentity.route(s.identity),
+	}
+}
+
+// insideRoutes lists what the sandbox's own processes can ask. No request
+// says who is asking: the socket does.
+func (s *Supervisor) insideRoutes() []route {
+	return []route{
+		callIdentity.route(s.identity),
+		streamLog.route(s.ownLog),
+	}
+}
+
+// Notices returns what the user should know about how the sandbox was set up, once.
+func (s *Supervisor) Notices() []string {
+	notices := s.sandbox.Notices
+	s.sandbox.Notices = nil
+	return notices
+}
+
+// A Terminal gives a command its streams, runs it in box to its end and
+// returns its exit status. Ending ctx must kill the command.
+type Terminal func(ctx context.Context, box *netns.Sandbox, c netns.Command) (status int, err error)
+
+// Outcome is how a run ended.
+type Outcome struct {
+	Status   int
+	Warnings []string
+	Denials  []gate.Denial
+	Unlisted int64 // denied attempts that Denials had no room for
+}
+
+// Run runs the command on terminal, and then ends the sandbox and the
+// supervisor. The Outcome is valid even with an error.
+func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
+	defer s.close()
+	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(s.config.Command))
+	err = errors.Join(explainCommand(s.config.Command[0], err), s.sandbox.Close())
+	outcome := Outcome{Status: status, Warnings: s.Notices()}
+	outcome.Denials, outcome.Unlisted = s.sandbox.Gate.Denials()
+	return outcome, err
+}
+
+// Record returns what the supervisor's folder says of it.
+func (s *Supervisor) Record() Record { return s.record }
+
+func (s *Supervisor) close() {
+	s.stop()
+	s.work.Wait()
+	s.folder.remove()
+}
