@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -72,6 +73,9 @@ func newSerialHost(t *testing.T) *host {
 	h.env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + h.home, "SANDBOXD_HOME=" + h.state, "LANG=C.UTF-8", "API_TOKEN=" + canary,
 	}
+	if lab.CheckTUN() != nil { // the fallback's notice would be in every test's stderr
+		h.runFlags = []string{"--network", "proxy-env"}
+	}
 	check(t, os.MkdirAll(h.project, 0o755))
 	for _, name := range canaryFiles {
 		h.write(filepath.Join(h.home, name), "# "+canary+"\n")
@@ -102,6 +106,9 @@ func (h *host) write(path, text string) string {
 		mode = 0o755
 	}
 	h.do(func() error {
+		// A child forked meanwhile would hold the file open, and a script could not be run.
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
 		return errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), mode))
 	})
 	return path
@@ -142,12 +149,14 @@ func (h *host) fillDisk(dir string) (free func()) {
 	if err := os.WriteFile(filler, make([]byte, 16<<20), 0o644); !errors.Is(err, unix.ENOSPC) {
 		h.t.Fatalf("filling %s: %v; want no space left", dir, err)
 	}
-	return func() { check(h.t, os.Remove(filler)) }
+	// Removing it would free nothing while a child of another test, between fork and exec, had it open.
+	return func() { check(h.t, os.Truncate(filler, 0)) }
 }
 
 // removeTUN leaves this host with no /dev/net/tun.
 func (h *host) removeTUN() {
 	h.t.Helper()
+	h.runFlags = append(h.runFlags, "--network", "auto")
 	if lab.CheckTUN() == nil {
 		h.mountTmpfs("/dev/net", "4k")
 	}

@@ -66,7 +66,7 @@ func show(built string) error {
 
 	fmt.Println("Two web servers run on a private network, so the rule is --allow-private;")
 	fmt.Println("for a host on the internet it would be --allow.")
-	const sandboxed = "run --allow-private api.example.com -- curl -sS "
+	const sandboxed = "run --allow-private api.example.com -- curl -fsS "
 	if err := step(network.Host, sandboxed+"http://api.example.com/"); err != nil {
 		return fmt.Errorf("the allowed connection: %w", err)
 	}
