@@ -16,7 +16,7 @@ import (
 func (r *root) coverKernel(mount int, kind Kind) error {
 	if kind == Sys { // it is read-only already
 		for _, name := range []string{"firmware", "devices/virtual/dmi", "devices/virtual/powercap", "kernel/slab"} {
-			if err := r.cover(mount, name, true); err != nil {
+			if err := r.hide(mount, name); err != nil {
 				return err
 			}
 		}
@@ -32,23 +32,30 @@ func (r *root) coverKernel(mount int, kind Kind) error {
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
-		if e.Type() == fs.ModeSymlink || e.Name() == "1" { // these lead to processes
-			continue
+	return bindMany(mount, func() error {
+		for _, e := range entries {
+			if e.Type() == fs.ModeSymlink || e.Name() == "1" { // these lead to processes
+				continue
+			}
+			var stat unix.Stat_t
+			err := unix.Fstatat(mount, e.Name(), &stat, 0)
+			switch {
+			case err != nil:
+			case stat.Mode&unix.S_IROTH == 0 || e.Name() == "keys":
+				err = r.hide(mount, e.Name())
+			default:
+				err = unix.Mount(e.Name(), e.Name(), "", unix.MS_BIND, "")
+			}
+			if err != nil {
+				return fmt.Errorf("cover %s: %w", e.Name(), err)
+			}
 		}
-		var stat unix.Stat_t
-		if err := unix.Fstatat(mount, e.Name(), &stat, 0); err != nil {
-			return err
-		}
-		if err := r.cover(mount, e.Name(), stat.Mode&unix.S_IROTH == 0 || e.Name() == "keys"); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	})
 }
 
-// cover makes name read-only, or with hide set, empty.
-func (r *root) cover(mount int, name string, hide bool) error {
+// hide covers name with something that holds nothing.
+func (r *root) hide(mount int, name string) error {
 	point, err := openBeneath(mount, name)
 	if errors.Is(err, unix.ENOENT) {
 		return nil
@@ -58,20 +65,14 @@ func (r *root) cover(mount int, name string, hide bool) error {
 	}
 	defer unix.Close(point)
 	var top int
-	switch {
-	case !hide:
-		top, err = clone(mount, Mount{Source: name})
-	case isFolder(point):
+	if isFolder(point) {
 		top, err = newFilesystem("tmpfs", unix.MOUNT_ATTR_RDONLY, "mode=555")
-	default:
+	} else {
 		top, err = clone(r.host, Mount{Source: os.DevNull})
 	}
-	if err == nil {
-		defer unix.Close(top)
-		err = attach(top, point)
-	}
 	if err != nil {
-		return fmt.Errorf("cover %s: %w", name, err)
+		return err
 	}
-	return nil
+	defer unix.Close(top)
+	return attach(top, point)
 }

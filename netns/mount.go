@@ -19,7 +19,7 @@ type Kind int
 const (
 	Bind      Kind = iota // the host's Source, with the mounts below it
 	Tmpfs                 // an empty folder in memory
-	Folder                // an empty folder in the mount above
+	Mirror                // a read-only folder that holds the Entries of the host's at the same path
 	File                  // a file holding Data, in the mount above
 	Symlink               // a link to Source, in the mount above
 	Proc                  // the sandbox's own processes
@@ -31,10 +31,13 @@ const (
 // to its Source or its Target, so nothing that a sandbox wrote can redirect
 // it: resolve the links that you trust beforehand.
 type Mount struct {
-	Kind     Kind
-	Target   string
-	Source   string
-	Data     []byte
+	Kind   Kind
+	Target string
+	Source string
+	Data   []byte
+	// Entries of a Mirror are relative paths, which end in "/" for a folder.
+	// They are looked up by name, so their folder must be one that no sandbox writes.
+	Entries  []string
 	Writable bool
 	Size     int64 // of a writable Tmpfs, in bytes; it also bounds the number of files
 	Devices  bool  // device nodes in a Bind work
@@ -94,7 +97,7 @@ func (r *root) add(m Mount) error {
 		return nil
 	case err != nil:
 		return err
-	case m.Kind == Tmpfs && !m.Writable:
+	case m.Kind == Mirror, m.Kind == Tmpfs && !m.Writable:
 		r.sealLater = append(r.sealLater, fd)
 	case fd >= 0:
 		defer unix.Close(fd)
@@ -109,8 +112,6 @@ func (r *root) add(m Mount) error {
 		r.dir = dir
 	}
 	switch m.Kind {
-	case Folder:
-		return unix.Mkdirat(r.dirFD, name, 0o755)
 	case Symlink:
 		return unix.Symlinkat(m.Source, r.dirFD, name)
 	case File:
@@ -124,6 +125,9 @@ func (r *root) add(m Mount) error {
 	if err := attach(fd, point); err != nil {
 		return err
 	}
+	if m.Kind == Mirror {
+		return fillMirror(fd, m)
+	}
 	if os.Geteuid() == 0 && (m.Kind == Proc || m.Kind == Sys) {
 		return r.coverKernel(fd, m.Kind)
 	}
@@ -136,8 +140,8 @@ func (r *root) detached(m Mount) (int, error) {
 	switch m.Kind {
 	case Bind:
 		return clone(r.host, m)
-	case Tmpfs:
-		if !m.Writable {
+	case Tmpfs, Mirror:
+		if !m.Writable || m.Kind == Mirror {
 			return newFilesystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode=755")
 		}
 		if m.Size <= 0 {
@@ -157,6 +161,28 @@ func (r *root) detached(m Mount) (int, error) {
 		return newFilesystem("devpts", unix.MOUNT_ATTR_NOEXEC, "mode=620", "ptmxmode=666", "max="+strconv.Itoa(maxTerminals))
 	}
 	return -1, nil
+}
+
+func fillMirror(mirror int, m Mount) error {
+	return bindMany(mirror, func() error {
+		for _, entry := range m.Entries {
+			if dir := filepath.Dir(entry); dir != "." { // the entry itself, if it is a folder
+				if err := unix.Mkdir(dir, 0o755); err != nil && os.MkdirAll(dir, 0o755) != nil {
+					return err
+				}
+			}
+			if !strings.HasSuffix(entry, "/") {
+				if err := unix.Mknod(entry, unix.S_IFREG|0o644, 0); err != nil {
+					return err
+				}
+			}
+			err := unix.Mount(m.Target+"/"+entry, entry, "", unix.MS_BIND|unix.MS_REC, "")
+			if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EACCES) {
+				return fmt.Errorf("%s: %w", entry, err)
+			}
+		}
+		return nil
+	})
 }
 
 // openFolder opens a folder of the new root, and makes what is missing of it.

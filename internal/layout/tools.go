@@ -66,10 +66,11 @@ func (p *planner) show(path string) bool {
 	}
 	m := netns.Mount{Source: to.Path, Optional: true}
 	switch {
+	case p.cover(to.Path).Kind == netns.Mirror && to.Info.Mode()&0o004 == 0: // left out on purpose
+		return false
 	case p.shows(to.Path):
 		m.Writable = p.cover(to.Path).Writable
 		p.relink(to, m)
-	case written.Within(to.Path, "/etc"): // it is there, or was left out on purpose
 	case to.Info.IsDir() && p.places.unfit(to.Path, asPrograms) != "", p.places.unfit(to.Path, asRead) != "":
 		return false
 	default:

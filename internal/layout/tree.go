@@ -46,7 +46,7 @@ func (t *tree) isHome(m netns.Mount) bool { return m.Kind == netns.Bind && m.Sou
 // shows reports whether the host's path can be seen inside.
 func (t *tree) shows(path string) bool {
 	m := t.cover(path)
-	return m.Kind == netns.Symlink || m.Kind == netns.Bind && !t.isHome(m)
+	return m.Kind == netns.Symlink || m.Kind == netns.Mirror || m.Kind == netns.Bind && !t.isHome(m)
 }
 
 // bind shows a path at its real place, and makes the links on the way there work too.
@@ -75,8 +75,7 @@ func (t *tree) relink(to written.Resolved, m netns.Mount) {
 // replace adds a bind, and drops the links and files below it, which it brings itself.
 func (t *tree) replace(m netns.Mount) {
 	maps.DeleteFunc(t.mounts, func(target string, old netns.Mount) bool {
-		return (old.Kind == netns.Symlink || old.Kind == netns.File || old.Kind == netns.Folder) &&
-			written.Within(target, m.Target)
+		return (old.Kind == netns.Symlink || old.Kind == netns.File) && written.Within(target, m.Target)
 	})
 	t.put(m)
 }
