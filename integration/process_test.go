@@ -19,7 +19,8 @@ func TestCommandHasTheUsersIdentityAndNoPrivilege(t *testing.T) {
 	for _, set := range []string{"Inh", "Prm", "Eff", "Bnd", "Amb"} {
 		wantContains(t, status, "Cap"+set+":\t0000000000000000")
 	}
-	wantContains(t, status, "NoNewPrivs:\t1", "Seccomp:\t2", "SigIgn:\t0000000000000000")
+	wantContains(t, status, "NoNewPrivs:\t1", "Seccomp:\t2")
+	wantEqual(t, "ignored signals", h.sh("grep SigIgn /proc/self/status").ok().stdout, h.exec("grep", "SigIgn", "/proc/self/status").ok().stdout)
 }
 
 func TestHostProcessesAndIPCAreOutOfReach(t *testing.T) {

@@ -150,6 +150,7 @@ func TestClosingTheTerminalEndsTheCommand(t *testing.T) {
 
 func TestPipesStayPipesAndFilesStayOutOfReach(t *testing.T) {
 	h := newHost(t)
+	needTUN(t) // or a notice joins the output
 	h.exec("sh", "-c", `printf 'a\r\nb' | sandboxd run -- sh -c 'test -p /dev/stdin && test -p /dev/stdout && od -An -c' | tr -s ' '`).
 		prints(`a \r \n b`)
 	h.exec("sh", "-c", `sandboxd run -- sh -c 'echo out; echo err >&2; echo out' >~/log 2>&1; cat ~/log`).prints("out\nerr\nout")
