@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -46,7 +47,8 @@ func serve(setup Setup) error {
 	if err != nil {
 		return err
 	}
-	parcel, err := build(w, setup)
+	p := parent{wire: w, commands: map[int]bool{}}
+	parcel, err := build(w, setup, &p.timedOut)
 	if err := errors.Join(err, answer(w, reply{Data: parcel.Data}, parcel.Files, err)); err != nil {
 		return err
 	}
@@ -68,7 +70,6 @@ func serve(setup Setup) error {
 			jobs <- job{req, files}
 		}
 	}()
-	p := parent{wire: w, commands: map[int]bool{}}
 	for err == nil {
 		select {
 		case <-children:
@@ -88,7 +89,7 @@ func answer(w *wire, r reply, files []*os.File, err error) error {
 }
 
 // build makes the sandbox, and leaves the calling thread confined.
-func build(w *wire, setup Setup) (Parcel, error) {
+func build(w *wire, setup Setup, timedOut *atomic.Bool) (Parcel, error) {
 	first, _, err := receive[request](w)
 	if err != nil {
 		return Parcel{}, err
@@ -102,7 +103,7 @@ func build(w *wire, setup Setup) (Parcel, error) {
 		}
 		network <- err
 	}()
-	prepared := prepare(*first.Begin)
+	prepared := cmp.Or(prepare(*first.Begin), startTimeout(first.Begin.Timeout, timedOut))
 	second, _, err := receive[request](w)
 	var root *root
 	if err = cmp.Or(prepared, err); err == nil {

@@ -9,7 +9,8 @@
 // in it is killed.
 //
 // The network holds only a loopback device. Anything more is the work of a
-// Setup function, which runs inside and can pass descriptors out.
+// Setup function, which runs inside and can pass descriptors out. Dial and
+// Listen give the caller TCP sockets in that network.
 package netns
 
 import (
@@ -20,7 +21,9 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -38,6 +41,9 @@ type Spec struct {
 	// Setup is the input of the Setup function given to Init, which is not
 	// called without one.
 	Setup []byte
+	// Timeout, if set, is how long after Start every process is sent SIGTERM,
+	// and then SIGKILL. It counts while the caller is stopped or the machine sleeps.
+	Timeout time.Duration
 }
 
 // Parcel is what a Setup function hands out of the sandbox.
@@ -54,6 +60,9 @@ type Sandbox struct {
 	init *os.Process
 	wire *wire
 	wg   sync.WaitGroup
+
+	stock    stock
+	timedOut atomic.Bool
 
 	calling sync.Mutex    // one request is in flight at a time
 	replies chan answered // receive writes and closes it
@@ -73,7 +82,7 @@ func Start(ctx context.Context, spec Spec) (*Sandbox, Parcel, error) {
 	go func() {
 		var err error
 		if s, err = launch(); err == nil {
-			_ = send(s.wire, request{Begin: &beginRequest{spec.Hostname, spec.Nested, spec.Setup}}, nil) // the next call fails too
+			_ = send(s.wire, request{Begin: &beginRequest{spec.Hostname, spec.Nested, spec.Setup, spec.Timeout}}, nil) // the next call fails too
 		}
 		launched <- err
 	}()
@@ -177,6 +186,9 @@ func (s *Sandbox) receive() {
 			p.stop(r.Status.StopSignal())
 		default:
 			delete(running, r.PID)
+			if p.timedOut = r.TimedOut; r.TimedOut {
+				s.timedOut.Store(true)
+			}
 			p.end(r.Status)
 		}
 	}
@@ -204,4 +216,5 @@ func (s *Sandbox) Close() {
 	_ = s.init.Kill() // fails only if it has ended
 	s.wg.Wait()
 	s.wire.Close()
+	s.stock.discard()
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,7 @@ type parent struct {
 	wire     *wire
 	commands map[int]bool // the pids that the caller knows
 	terminal int          // the jobs' terminal, or 0
+	timedOut atomic.Bool
 }
 
 func (p *parent) handle(j job) error {
@@ -31,6 +33,8 @@ func (p *parent) handle(j job) error {
 		r.PID, err = p.start(*j.Start, j.files)
 	case j.Signal != nil:
 		err = p.signal(*j.Signal)
+	case j.Sockets != 0:
+		files, err = makeSockets(j.Sockets)
 	}
 	closeAll(j.files)
 	return answer(p.wire, r, files, err)
@@ -53,7 +57,7 @@ func (p *parent) reap() error {
 		if !status.Stopped() {
 			delete(p.commands, pid)
 		}
-		if err := send(p.wire, reply{Event: true, PID: pid, Status: status}, nil); err != nil {
+		if err := send(p.wire, reply{Event: true, PID: pid, Status: status, TimedOut: p.timedOut.Load()}, nil); err != nil {
 			return err
 		}
 	}
@@ -94,6 +98,9 @@ func (p *parent) start(r startRequest, files []*os.File) (int, error) {
 		}
 	}
 	sys := &syscall.SysProcAttr{Setsid: !r.Job, Setpgid: r.Job}
+	if last := len(files) - 1; r.Cgroup {
+		sys.UseCgroupFD, sys.CgroupFD, files = true, int(files[last].Fd()), files[:last]
+	}
 	fds := []uintptr{files[0].Fd(), files[1].Fd(), files[2].Fd()}
 	if len(files) > len(fds) {
 		terminal := files[len(fds)].Fd()
@@ -117,6 +124,9 @@ func (p *parent) start(r startRequest, files []*os.File) (int, error) {
 	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, which a shell runs itself
 		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, r.Args[1:]...), attr)
 	}
+	if r.Cgroup && refusedByCgroup(err) {
+		return 0, fmt.Errorf("start %s in its cgroup: %w", r.Args[0], err)
+	}
 	if err != nil {
 		e := portable(fmt.Errorf("%s: %w", r.Args[0], err))
 		e.Command = true
@@ -124,6 +134,12 @@ func (p *parent) start(r startRequest, files []*os.File) (int, error) {
 	}
 	p.commands[pid] = true
 	return pid, nil
+}
+
+// refusedByCgroup picks out the errors that come from clone3 and not from execve.
+func refusedByCgroup(err error) bool {
+	errno, _ := errors.AsType[unix.Errno](err)
+	return slices.Contains([]unix.Errno{unix.EBADF, unix.EBUSY, unix.EOPNOTSUPP, unix.ENODEV, unix.ENOSYS, unix.EAGAIN}, errno)
 }
 
 func sameFile(a, b *os.File) bool {

@@ -25,6 +25,9 @@ type Command struct {
 	// Background starts a job without the terminal, so that it stops with
 	// SIGTTIN or SIGTTOU when it first needs it.
 	Background bool
+	// Cgroup, if set, is the folder of the cgroup v2 that the command starts in.
+	// It must lie below the cgroup that the caller was in when it called Start.
+	Cgroup *os.File
 }
 
 type startRequest struct {
@@ -32,6 +35,7 @@ type startRequest struct {
 	Dir             string
 	Job, Background bool
 	Null            [3]bool // no descriptor comes for these
+	Cgroup          bool    // the last descriptor is one
 }
 
 type signalRequest struct {
@@ -44,11 +48,12 @@ type signalRequest struct {
 
 // Process is a command that was started.
 type Process struct {
-	sandbox *Sandbox
-	pid     int
-	stops   chan syscall.Signal // Sandbox.receive writes it; never closed
-	done    chan struct{}       // Sandbox.receive closes it, after setting status
-	status  syscall.WaitStatus
+	sandbox  *Sandbox
+	pid      int
+	stops    chan syscall.Signal // Sandbox.receive writes it; never closed
+	done     chan struct{}       // Sandbox.receive closes it, after setting status
+	status   syscall.WaitStatus
+	timedOut bool
 }
 
 func newProcess(s *Sandbox, pid int) *Process {
@@ -76,6 +81,9 @@ func (s *Sandbox) Run(c Command) (*Process, error) {
 	}
 	if c.Terminal != nil {
 		files = append(files, c.Terminal)
+	}
+	if start.Cgroup = c.Cgroup != nil; start.Cgroup {
+		files = append(files, c.Cgroup)
 	}
 	a, err := s.call(request{Start: &start}, files...)
 	return a.process, err
@@ -108,9 +116,13 @@ func (p *Process) Stops() <-chan syscall.Signal { return p.stops }
 // Done is closed when the process has ended.
 func (p *Process) Done() <-chan struct{} { return p.done }
 
-// Wait returns the exit status as a shell gives it: 128+N for signal N.
+// Wait returns the exit status as a shell gives it: 128+N for signal N. After
+// Spec.Timeout it is StatusTimedOut, however the command ended.
 func (p *Process) Wait() int {
 	<-p.done
+	if p.timedOut {
+		return StatusTimedOut
+	}
 	if p.status.Signaled() {
 		return 128 + int(p.status.Signal())
 	}

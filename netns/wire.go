@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,12 +27,14 @@ type request struct {
 	Terminal bool
 	Start    *startRequest
 	Signal   *signalRequest
+	Sockets  int // their address family
 }
 
 type beginRequest struct {
 	Hostname string
 	Nested   bool
 	Setup    []byte
+	Timeout  time.Duration
 }
 
 type reply struct {
@@ -40,6 +43,8 @@ type reply struct {
 	PID    int  // of the process that was started, or that an event is about
 	Event  bool // the process stopped or ended
 	Status syscall.WaitStatus
+	// TimedOut says that the time limit ran out before the event.
+	TimedOut bool
 }
 
 type envelope[T any] struct {

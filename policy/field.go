@@ -40,6 +40,11 @@ type field interface {
 // item is an element of a list.
 type item interface{ entry() Entry }
 
+// numeric marks a field whose text may also be written as a TOML number.
+type numeric struct{ field }
+
+func (n numeric) merge(later field) { n.field.merge(later.(numeric).field) }
+
 type listField[T item] struct {
 	items *[]T
 	parse func(string, source) ([]T, *Error)

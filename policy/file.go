@@ -13,6 +13,8 @@ type File struct {
 	Network Network
 	Files   Files
 	Process Process
+	Ports   PortGrants
+	Limits  Limits
 }
 
 // Network is the [network] table.
@@ -24,12 +26,16 @@ type Network struct {
 	Capture      Setting[Capture]
 	DataPath     Setting[DataPath]
 	Pool         Setting[netip.Prefix]
+	Via          Setting[Proxy]
+	ViaBypass    []Rule // written as deny rules are, so that no port means every port
+	ViaResolve   Setting[Resolver]
 }
 
 // Files is the [files] table.
 type Files struct {
-	Read  []Path
-	Write []Path
+	Read    []Path
+	Write   []Path
+	Sockets []Socket
 }
 
 // Process is the [process] table.
@@ -57,8 +63,18 @@ func (f *File) keys() []key {
 		{"network.capture", "--network", choiceOf(&n.Capture, CaptureAuto, CaptureTransparent, CaptureProxyEnv)},
 		{"network.data_path", "--data-path", choiceOf(&n.DataPath, DataPathAuto, DataPathShortcut, DataPathRewrite)},
 		{"network.pool", "--pool", textOf(&n.Pool, netip.MustParsePrefix(fakeRange), parsePool)},
+		{"network.via", "--via", textOf(&n.Via, Proxy{}, parseProxy)},
+		{"network.via_bypass", "--via-bypass", listOf(&n.ViaBypass, rulesOf(Deny))},
+		{"network.via_resolve", "--via-resolve", choiceOf(&n.ViaResolve, ResolveAtProxy, ResolveLocally)},
+		{"ports.publish", "--publish", numeric{listOf(&f.Ports.Publish, grantsOf(parsePublish))}},
+		{"ports.host", "--host-port", numeric{listOf(&f.Ports.Host, grantsOf(parseHostGrant))}},
+		{"limits.timeout", "--timeout", numeric{textOf(&f.Limits.Timeout, 0, orNone(parseTimeout))}},
+		{"limits.memory", "--memory", numeric{textOf(&f.Limits.Memory, 0, orNone(parseMemory))}},
+		{"limits.cpus", "--cpus", numeric{textOf(&f.Limits.CPUs, 0, orNone(parseCPUs))}},
+		{"limits.pids", "--pids", numeric{textOf(&f.Limits.PIDs, 0, orNone(parsePIDs))}},
 		{"files.read", "--ro", listOf(&f.Files.Read, parsePath)},
 		{"files.write", "--rw", listOf(&f.Files.Write, parsePath)},
+		{"files.sockets", "--socket", listOf(&f.Files.Sockets, parseSocket)},
 		{"process.env", "--env", listOf(&p.Env, parseVariable)},
 		{"process.nested_namespaces", "--nested-namespaces", boolOf(&p.NestedNamespaces, true)},
 	}

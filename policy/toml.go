@@ -158,7 +158,7 @@ func (d *decoder) value(k key, node *unstable.Node) *Error {
 	case shapeBool:
 		want, example = unstable.Bool, "true or false, without quotes"
 	}
-	if node.Kind != want {
+	if node.Kind != want && (want != unstable.String || !k.takesAsText(node)) {
 		_, name := splitKey(k.path)
 		return problem(fmt.Sprintf("write %s = %s", name, example),
 			"%s must be %s, not %s", k.path, kindName(want), kindName(node.Kind))
@@ -169,7 +169,7 @@ func (d *decoder) value(k key, node *unstable.Node) *Error {
 	for it := node.Children(); it.Next(); {
 		element := it.Node()
 		d.advance(int(element.Raw.Offset))
-		if element.Kind != unstable.String {
+		if !k.takesAsText(element) {
 			return problem("put each entry in quotes, in one flat list",
 				"each entry of %s must be text, not %s", k.path, kindName(element.Kind))
 		}
@@ -178,6 +178,11 @@ func (d *decoder) value(k key, node *unstable.Node) *Error {
 		}
 	}
 	return nil
+}
+
+func (k key) takesAsText(node *unstable.Node) bool {
+	_, numbers := k.field.(numeric)
+	return node.Kind == unstable.String || numbers && (node.Kind == unstable.Integer || node.Kind == unstable.Float)
 }
 
 func kindName(kind unstable.Kind) string {

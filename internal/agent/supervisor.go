@@ -90,6 +90,7 @@ func (s *Supervisor) startSandbox(ctx context.Context) error {
 func (s *Supervisor) controlRoutes() []route {
 	return []route{
 		callIdentity.route(s.identity),
+		callPorts.route(s.ports),
 	}
 }
 

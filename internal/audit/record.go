@@ -53,6 +53,7 @@ type Record struct {
 	Rule    string    `json:"rule,omitempty"`
 	Address string    `json:"address,omitempty"`
 	Route   string    `json:"route,omitempty"`
+	Via     string    `json:"via,omitempty"`    // the upstream proxy
 	Detail  string    `json:"detail,omitempty"` // the reason, for people
 	Fix     string    `json:"fix,omitempty"`    // the flag that would allow a denial
 	Error   string    `json:"error,omitempty"`
@@ -82,7 +83,7 @@ func Text(s string) string {
 }
 
 func (r *Record) clean() {
-	for _, field := range []*string{&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Detail, &r.Fix, &r.Error} {
+	for _, field := range []*string{&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Error} {
 		*field = Text(*field)
 	}
 }
@@ -124,6 +125,8 @@ func decode(line string) (r Record, ok bool) {
 			r.Address = value.Str
 		case "route":
 			r.Route = value.Str
+		case "via":
+			r.Via = value.Str
 		case "detail":
 			r.Detail = value.Str
 		case "fix":

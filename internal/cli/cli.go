@@ -86,6 +86,7 @@ func newRoot(out *output) *cobra.Command {
 	root.AddCommand(
 		newRun(out),
 		newPolicy(out),
+		newPort(out),
 		newDoctor(out),
 		newDoctorProbe(),
 		newLog(out),

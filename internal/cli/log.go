@@ -123,6 +123,9 @@ func describeRecord(r *audit.Record) string {
 		if r.Address != "" {
 			text += ", at " + r.Address
 		}
+		if r.Via != "" {
+			text += ", via " + r.Via
+		}
 	}
 	if r.Error != "" && r.Kind == audit.End {
 		text += "; " + r.Error

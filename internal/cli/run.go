@@ -91,6 +91,9 @@ func printDenials(out *output, name string, outcome agent.Outcome) {
 			continue
 		}
 		line := "denied " + d.Target
+		if d.Failed() {
+			line = "could not reach " + d.Target
+		}
 		if d.Count > 1 {
 			line += fmt.Sprintf(" (%d times)", d.Count)
 		}

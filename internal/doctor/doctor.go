@@ -56,6 +56,7 @@ func Run(ctx context.Context, d dirs.Dirs) []Check {
 	if try("TUN, rewrite path", Warning, reached, trial(ctx, policy.CaptureTransparent, policy.DataPathRewrite)) {
 		try("TUN, nftables shortcut", Warning, reached, trial(ctx, policy.CaptureTransparent, policy.DataPathShortcut))
 	}
+	try("caps", Warning, "memory, CPU and process caps can be set in a delegated cgroup", caps(ctx))
 	return checks
 }
 

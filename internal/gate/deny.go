@@ -62,6 +62,10 @@ func (g *Gate) denyUnlogged(t policy.Target, cause error) error {
 	return g.Refuse(t.Host(), t.Port(), ReasonUnlogged, cause.Error())
 }
 
+func (g *Gate) denyOverLimit(host string, port uint16) error {
+	return g.Refuse(host, port, ReasonLimit, "the sandbox has "+strconv.Itoa(g.limit)+" connections open, which is its limit")
+}
+
 func target(r audit.Record) string {
 	return net.JoinHostPort(audit.Text(r.Host), strconv.Itoa(int(r.Port)))
 }

@@ -39,8 +39,7 @@ func (g *Gate) Dial(ctx context.Context, host string, port uint16) (net.Conn, er
 		return nil, g.deny(record(decision))
 	}
 	if !g.takePlace() {
-		return nil, g.Refuse(target.Host(), port, ReasonLimit,
-			fmt.Sprintf("the sandbox has %d connections open, which is its limit", g.limit))
+		return nil, g.denyOverLimit(target.Host(), port)
 	}
 	c, err := g.connect(ctx, rules, decision)
 	if err != nil {
@@ -63,30 +62,9 @@ func (g *Gate) connect(ctx context.Context, rules *policy.Policy, d policy.Decis
 	defer cancel()
 	defer context.AfterFunc(g.life, cancel)()
 
-	name, addrs := d.Target.Name(), []netip.Addr{d.Target.Addr()}
-	var err error
-	if name != "" {
-		if addrs, err = g.resolver.resolve(ctx, name); err != nil {
-			return nil, g.fail(record(d), err)
-		}
-	}
-	own, err := g.own.list()
+	result, allowed, err := g.reach(ctx, rules, d)
 	if err != nil {
-		return nil, g.fail(record(d), fmt.Errorf("cannot list this machine's addresses: %w", err))
-	}
-	guard := func(addr netip.Addr) policy.Decision { return rules.Guard(d, addr, isOwn(own, addr)) }
-	passed := slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool { return !guard(addr).Allowed })
-	if len(passed) == 0 {
-		return nil, g.deny(record(guard(addrs[0])))
-	}
-
-	result := g.race(ctx, passed, d.Target.Port())
-	allowed := record(guard(result.addr))
-	if result.err != nil {
-		return nil, g.fail(allowed, result.err)
-	}
-	if result.addr != passed[0] {
-		g.resolver.prefer(name, result.addr)
+		return nil, err
 	}
 	allowed.Conn = g.lastConn.Add(1)
 	if err := g.log.Write(allowed); err != nil {

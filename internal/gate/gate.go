@@ -40,6 +40,8 @@ type Config struct {
 	// Lookup and Dial default to this machine's resolver and TCP.
 	Lookup LookupFunc
 	Dial   DialFunc
+
+	Upstream Upstream
 }
 
 // Gate checks, opens and logs one sandbox's connections. It is safe for
@@ -50,6 +52,7 @@ type Gate struct {
 	pool         netip.Prefix
 	resolver     *resolver
 	dial         DialFunc
+	upstream     Upstream
 	own          ownAddresses
 	sideAttempts chan struct{}
 	denials      denials
@@ -76,6 +79,7 @@ func New(config Config) *Gate {
 		log:          config.Log,
 		pool:         config.Pool,
 		dial:         config.Dial,
+		upstream:     config.Upstream,
 		sideAttempts: make(chan struct{}, maxSideAttempts),
 		limit:        connLimit(descriptors.Cur),
 		patience:     drainPatience,

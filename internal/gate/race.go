@@ -38,9 +38,9 @@ type attempt struct {
 
 // race returns the first attempt to connect, in the manner of RFC 8305. If
 // all fail it returns a refusal, which says the most, or else the first failure.
-func (g *Gate) race(ctx context.Context, addrs []netip.Addr, port uint16) attempt {
+func (g *Gate) race(ctx context.Context, dial DialFunc, addrs []netip.Addr, port uint16) attempt {
 	try := func(ctx context.Context, addr netip.Addr) attempt {
-		conn, err := g.dial(ctx, netip.AddrPortFrom(addr, port))
+		conn, err := dial(ctx, netip.AddrPortFrom(addr, port))
 		return attempt{addr, conn, err}
 	}
 	if len(addrs) == 1 {

@@ -39,7 +39,7 @@ func TestDeadAddressesCostLittleTime(t *testing.T) {
 				list = append(list, netip.MustParseAddr(field))
 			}
 			began := time.Now()
-			won := g.race(t.Context(), list, 443)
+			won := g.race(t.Context(), g.dial, list, 443)
 			if took := time.Since(began); won.err != nil || won.addr.String() != live || took != want || took >= time.Second {
 				t.Errorf("%s: %+v after %v, want %v", addrs, won, took, want)
 			}

@@ -15,7 +15,9 @@ import (
 const (
 	// answerLife is short enough that a changed record is hardly noticed late,
 	// and long enough that a burst of connections asks once.
-	answerLife    = 5 * time.Second
+	answerLife = 5 * time.Second
+	// silenceLife is how long a proxy's clients are spared a second wait for a resolver that does not answer.
+	silenceLife   = 5 * time.Minute
 	maxAnswers    = 1024
 	maxLookups    = 32 // at once; each holds two sockets
 	lookupTimeout = 20 * time.Second
@@ -90,9 +92,14 @@ func (r *resolver) find(ctx context.Context, name string) (*answer, error) {
 	a = &answer{ready: make(chan struct{})}
 	r.answers[name] = a
 	r.running.Go(func() {
+		began := time.Now()
 		addrs, err := r.ask(name)
+		life := answerLife
+		if took := time.Since(began); err != nil && took > answerLife/2 {
+			life = silenceLife
+		}
 		r.mu.Lock()
-		a.addrs, a.err, a.expires = addrs, err, time.Now().Add(answerLife)
+		a.addrs, a.err, a.expires = addrs, err, time.Now().Add(life)
 		r.mu.Unlock()
 		close(a.ready)
 		<-r.slots
@@ -106,6 +113,14 @@ func (r *resolver) fresh(name string) *answer {
 		return a
 	}
 	return nil
+}
+
+// failedLately reports whether the last look-up of a name failed, and is still current.
+func (r *resolver) failedLately(name string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a := r.answers[name]
+	return a != nil && a.err != nil && time.Now().Before(a.expires)
 }
 
 func (r *resolver) ask(name string) ([]netip.Addr, error) {

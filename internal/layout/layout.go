@@ -31,6 +31,7 @@ type Request struct {
 type Share struct {
 	Path     string // absolute
 	Writable bool
+	Socket   bool   // it must be a unix socket
 	Origin   string // the flag, or the file and line, that asked
 }
 
@@ -126,6 +127,8 @@ func (p *planner) addShare(s Share) error {
 		return hint.Wrap(err, "%s", cmp.Or(hint.Of(err), "check the path, and that you can reach it"))
 	case to.Info == nil:
 		return hint.Wrap(fmt.Errorf("%s does not exist", s.Path), "create it, correct the path, or remove the entry")
+	case s.Socket && to.Info.Mode().Type() != fs.ModeSocket:
+		return hint.Wrap(fmt.Errorf("%s is not a socket", s.Path), "name the socket itself; for files and folders use --ro or --rw")
 	case to.Path == "/etc" && !s.Writable:
 		return nil // it is there already, with the sandbox's own resolver settings
 	}

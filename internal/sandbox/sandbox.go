@@ -10,14 +10,17 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/layout"
+	"sandboxd/internal/ports"
 	"sandboxd/netns"
 	"sandboxd/policy"
 )
@@ -55,6 +58,7 @@ type Sandbox struct {
 	Box      *netns.Sandbox
 	Gate     *gate.Gate
 	Log      *audit.Log
+	Ports    *ports.Table
 	// Inside listens on InsideSocket. Close closes it.
 	Inside net.Listener
 	// Notices are what the user should know about how it was set up.
@@ -62,6 +66,7 @@ type Sandbox struct {
 
 	dir     string
 	environ layout.Environ
+	limits  limits
 
 	ctx     context.Context // ends, with a cause, when a server fails
 	stop    context.CancelCauseFunc
@@ -87,20 +92,32 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
+	via, err := findUpstream(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if s.limits, err = claimLimits(ctx, c.Policy.Limits); err != nil {
+		return nil, err
+	}
 	var sockets netns.Parcel
 	s.Box, sockets, err = netns.Start(ctx, netns.Spec{
 		Hostname: hostname,
 		Mounts:   func() ([]netns.Mount, error) { return s.plan(c) },
 		Nested:   c.Policy.Process.NestedNamespaces.Value,
 		Setup:    setup,
+		Timeout:  time.Duration(s.limits.timeout),
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.Log = audit.New(c.Dirs.Log(), s.ID, s.Name)
-	s.Gate = gate.New(gate.Config{Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup})
+	s.Gate = gate.New(gate.Config{Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via})
+	s.Ports = ports.New(s.Box, s.Gate)
 	if err := s.serveNetwork(sockets, exit{s.Gate, pool, c.Policy.Network.Pool.Value}); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := cmp.Or(s.limits.apply(), s.Ports.Add(ctx, slices.Concat(c.Policy.Ports.Publish, c.Policy.Ports.Host)...)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.setVariables(c)
@@ -132,12 +149,20 @@ func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
 	}
 	share(c.Policy.Files.Read, false)
 	share(c.Policy.Files.Write, true)
-	view, err := layout.Plan(req)
+	sockets, sshAgent, err := s.socketShares(c)
 	if err != nil {
+		return nil, err
+	}
+	req.Shares = append(req.Shares, sockets...)
+	view, err := layout.Plan(req)
+	if err = cmp.Or(err, s.limits.checkMounts(view.Mounts)); err != nil {
 		return nil, err
 	}
 	s.dir, s.environ, s.Notices = view.Dir, view.Environ, append(s.Notices, view.Notices...)
 	s.environ.Set("PATH", s.environ.Get("PATH")+":"+binDir)
+	if sshAgent != "" {
+		s.environ.Set(agentVariable, sshAgent)
+	}
 	self, err := os.Executable()
 	// It is optional because an upgrade may have removed it.
 	return append(view.Mounts, netns.Mount{Source: self, Target: Program, Optional: true}), err
@@ -161,7 +186,7 @@ func (s *Sandbox) setVariables(c Config) {
 
 // Command returns args as a command of this sandbox, with no streams yet.
 func (s *Sandbox) Command(args []string) netns.Command {
-	return netns.Command{Args: args, Env: s.environ, Dir: s.dir}
+	return netns.Command{Args: args, Env: s.environ, Dir: s.dir, Cgroup: s.limits.cgroup()}
 }
 
 // Context ends when the sandbox can no longer carry connections. Close says why.
@@ -179,6 +204,7 @@ func (s *Sandbox) serve(what string, serve func(context.Context) error) {
 // connections and completes the log, in that order.
 func (s *Sandbox) Close() error {
 	s.Box.Close()
+	s.Notices = append(s.Notices, s.limits.close(s.Box)...)
 	if s.Inside != nil {
 		s.Inside.Close()
 	}
@@ -188,6 +214,7 @@ func (s *Sandbox) Close() error {
 		undelivered = s.Gate.Drain(s.ctx)
 	}
 	closed := s.Gate.Close()
+	s.Ports.Close()
 	s.stop(nil)
 	s.servers.Wait()
 	if undelivered != nil {

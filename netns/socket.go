@@ -1,0 +1,110 @@
+package netns
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// socketBatch is how many sockets init makes for one request.
+const socketBatch = 16
+
+// stock holds unconnected TCP sockets of the sandbox's network, by family. A
+// socket stays in the network where it was made, whoever connects it, so init
+// never waits for a connection.
+type stock struct {
+	mu      sync.Mutex
+	sockets map[int][]*os.File
+}
+
+// Dial connects to addr as a command in the sandbox would.
+func (s *Sandbox) Dial(ctx context.Context, addr netip.AddrPort) (*net.TCPConn, error) {
+	dialer := net.Dialer{Control: s.moveInside, KeepAlive: -1}
+	return dialer.DialTCP(ctx, networkOf(addr), netip.AddrPort{}, addr)
+}
+
+// Listen listens on addr as a command in the sandbox would, on any port. An
+// IPv6 listener takes IPv6 only. The caller closes the listener, which keeps
+// the sandbox's network in being until then.
+func (s *Sandbox) Listen(ctx context.Context, addr netip.AddrPort) (net.Listener, error) {
+	config := net.ListenConfig{Control: s.moveInside, KeepAlive: -1}
+	config.SetMultipathTCP(false)
+	return config.Listen(ctx, networkOf(addr), addr.String())
+}
+
+func networkOf(addr netip.AddrPort) string {
+	if addr.Addr().Unmap().Is4() {
+		return "tcp4"
+	}
+	return "tcp6"
+}
+
+// moveInside puts a socket from the sandbox in the place of the one that
+// package net has just made and not yet used.
+func (s *Sandbox) moveInside(network, _ string, theirs syscall.RawConn) error {
+	family := unix.AF_INET
+	if network == "tcp6" {
+		family = unix.AF_INET6
+	}
+	inside, err := s.takeSocket(family)
+	if err != nil {
+		return err
+	}
+	defer inside.Close()
+	var moved error
+	err = theirs.Control(func(fd uintptr) {
+		if moved = unix.Dup3(int(inside.Fd()), int(fd), unix.O_CLOEXEC); moved == nil {
+			moved = unix.SetNonblock(int(fd), true)
+		}
+	})
+	return errors.Join(err, moved)
+}
+
+func (s *Sandbox) takeSocket(family int) (*os.File, error) {
+	s.stock.mu.Lock()
+	defer s.stock.mu.Unlock()
+	if len(s.stock.sockets[family]) == 0 {
+		a, err := s.call(request{Sockets: family})
+		if err != nil {
+			closeAll(a.files)
+			return nil, err
+		}
+		if s.stock.sockets == nil {
+			s.stock.sockets = map[int][]*os.File{}
+		}
+		s.stock.sockets[family] = a.files
+	}
+	left := s.stock.sockets[family]
+	s.stock.sockets[family] = left[1:]
+	return left[0], nil
+}
+
+func (s *stock) discard() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, sockets := range s.sockets {
+		closeAll(sockets)
+	}
+	s.sockets = nil
+}
+
+// makeSockets runs in init. It sets the options that package net would have.
+func makeSockets(family int) (files []*os.File, err error) {
+	for len(files) < socketBatch && err == nil {
+		var fd int
+		if fd, err = unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0); err != nil {
+			break
+		}
+		files = append(files, os.NewFile(uintptr(fd), "socket"))
+		if err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1); err == nil && family == unix.AF_INET6 {
+			err = unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_V6ONLY, 1)
+		}
+	}
+	return files, os.NewSyscallError("socket", err)
+}
