@@ -1,0 +1,192 @@
+package relay
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gorilla/websocket"
+)
+
+const (
+	// A batch is what the socket takes in about batchTime, within these bounds.
+	// So a fast link makes few system calls, and a slow one has a short queue.
+	minBatch  = 16 << 10
+	maxBatch  = 256 << 10
+	batchTime = 4 * time.Millisecond
+	// A write of up to smallWrite bytes does not wait its turn behind bulk,
+	// unless maxBatch is queued.
+	smallWrite = 4 << 10
+	// maxQueue ends a link whose peer asks for answers and reads none.
+	maxQueue = 4 << 20
+)
+
+// A sendQueue holds the frames that wait for the socket. Link.mu guards it.
+type sendQueue struct {
+	frames   *buffer
+	promised int       // bytes that writers are handing to yamux
+	batch    int       // bulk waits while this much is queued
+	line     []*Stream // writers that wait for room, first come first served
+	last     bool      // say goodbye after these frames
+}
+
+// admit reports whether s may queue size bytes now. If not, s is in the line.
+func (q *sendQueue) admit(s *Stream, size int) bool {
+	queued := q.frames.size() + q.promised
+	if size <= smallWrite && queued < maxBatch || queued < q.batch && (len(q.line) == 0 || q.line[0] == s) {
+		q.promised += size
+		return true
+	}
+	if !s.inLine {
+		s.inLine, q.line = true, append(q.line, s)
+	}
+	return false
+}
+
+func (q *sendQueue) leave(s *Stream) {
+	if !s.inLine {
+		return
+	}
+	s.inLine = false
+	if i := slices.Index(q.line, s); i == 0 {
+		q.line[0], q.line = nil, q.line[1:]
+	} else {
+		q.line = slices.Delete(q.line, i, i+1)
+	}
+	q.callNext()
+}
+
+func (q *sendQueue) callNext() {
+	if len(q.line) > 0 && q.frames.size()+q.promised < q.batch {
+		q.line[0].writable.Broadcast()
+	}
+}
+
+func (q *sendQueue) add(f frame, body []byte) {
+	var header [frameHeaderSize]byte
+	q.frames = q.frames.add(f.append(header[:0])).add(body)
+}
+
+// send queues a frame of the link's own. The caller holds mu.
+func (l *Link) send(f frame, body []byte) {
+	if l.err == nil {
+		l.out.add(f, body)
+		l.flush()
+	}
+}
+
+func (l *Link) flush() {
+	select {
+	case l.kick <- struct{}{}:
+	default:
+	}
+}
+
+// outbound takes what yamux writes: a frame's header, then its body if it has
+// one. It never blocks, because writers have waited for room beforehand.
+type outbound struct {
+	link  *Link
+	frame frame // whose body is next, if it has one
+}
+
+func (o *outbound) Write(p []byte) (int, error) {
+	var body []byte
+	if o.frame.bodySize() > 0 {
+		body = p
+	} else if o.frame = decodeFrame(p); o.frame.bodySize() > 0 {
+		return len(p), nil
+	}
+	f := o.frame
+	o.frame = frame{}
+	if err := o.link.forward(f, body); err != nil {
+		return 0, o.link.fail(err)
+	}
+	return len(p), nil
+}
+
+// forward queues a frame of yamux's. Whoever caused it flushes.
+func (l *Link) forward(f frame, body []byte) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		return l.err
+	}
+	if f.kind > typeWindow || f.has(flagRST) {
+		return violation("too many streams at once, or a frame that yamux rejects")
+	}
+	if f.kind == typeWindow {
+		f.length = 0 // the link grants credit itself
+	}
+	if f.has(flagSYN) {
+		l.streams[f.stream] = newStream(l, f.stream)
+	}
+	s := l.streams[f.stream]
+	if s == nil || s.resetSent || f.flags == 0 && f.length == 0 {
+		return nil
+	}
+	l.out.add(f, body)
+	if f.has(flagACK) {
+		// An acknowledgement travels with the answer, unless the peer may run short.
+		if l.out.frames.size() > acceptBacklog/8*frameHeaderSize {
+			l.flush()
+		}
+	}
+	if f.has(flagFIN) {
+		if s.finSent = true; s.unwanted {
+			s.sendReset(nil)
+		}
+	}
+	return nil
+}
+
+// sendBatches writes queued frames to the WebSocket until the link ends.
+func (l *Link) sendBatches() error {
+	batch := minBatch
+	for {
+		select {
+		case <-l.kick:
+		case <-l.down:
+			return nil
+		}
+		l.mu.Lock()
+		frames, last := l.out.frames, l.out.last
+		l.out.frames, l.out.batch = nil, batch
+		l.out.callNext()
+		l.mu.Unlock()
+
+		if size := frames.size(); size > 0 {
+			start := time.Now()
+			if err := l.writeMessage(frames.b); err != nil {
+				return err
+			}
+			frames.release()
+			l.sent.Add(int64(size))
+			if took := time.Since(start); took > batchTime {
+				batch = max(minBatch, batch/2)
+			} else if size >= batch {
+				batch = min(maxBatch, batch+minBatch)
+			}
+		}
+		if last {
+			return l.sayGoodbye()
+		}
+	}
+}
+
+func (l *Link) writeMessage(b []byte) error {
+	write := func() error { return l.ws.WriteMessage(websocket.BinaryMessage, b) }
+	if l.socket == nil {
+		return write()
+	}
+	return l.socket.gather(len(b), write)
+}
+
+// sayGoodbye waits for the peer to end the link, which shows that it has read everything.
+func (l *Link) sayGoodbye() error {
+	err := l.ws.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""))
+	if err != nil && !errors.Is(err, websocket.ErrCloseSent) {
+		return err
+	}
+	<-l.down
+	return nil
+}
