@@ -10,7 +10,7 @@ import (
 // Reason is the cause of a decision, for programs. Its values never change.
 type Reason string
 
-// The reasons. Only ReasonAllowed allows.
+// The reasons. Of these, only ReasonAllowed allows.
 const (
 	ReasonAllowed   Reason = "allowed-by-rule"
 	ReasonNoRule    Reason = "no-rule"

@@ -3,6 +3,7 @@ package policy
 import (
 	"net/netip"
 	"slices"
+	"time"
 )
 
 // File is a policy as written, in one file, on a command line, or merged from
@@ -23,6 +24,8 @@ type Network struct {
 	AllowPrivate []Rule
 	AllowVirtual []Rule
 	Deny         []Rule
+	Mode         Setting[Mode]
+	AskTimeout   Setting[time.Duration]
 	Capture      Setting[Capture]
 	DataPath     Setting[DataPath]
 	Pool         Setting[netip.Prefix]
@@ -60,6 +63,8 @@ func (f *File) keys() []key {
 		{"network.allow_private", "--allow-private", listOf(&n.AllowPrivate, rulesOf(AllowPrivate))},
 		{"network.allow_virtual", "--allow-virtual", listOf(&n.AllowVirtual, rulesOf(AllowVirtual))},
 		{"network.deny", "--deny", listOf(&n.Deny, rulesOf(Deny))},
+		{"network.mode", "--mode", choiceOf(&n.Mode, ModeEnforce, ModeAsk, ModeLearn)},
+		{"network.ask_timeout", "--ask-timeout", textOf(&n.AskTimeout, time.Minute, parseAskTimeout)},
 		{"network.capture", "--network", choiceOf(&n.Capture, CaptureAuto, CaptureTransparent, CaptureProxyEnv)},
 		{"network.data_path", "--data-path", choiceOf(&n.DataPath, DataPathAuto, DataPathShortcut, DataPathRewrite)},
 		{"network.pool", "--pool", textOf(&n.Pool, netip.MustParsePrefix(fakeRange), parsePool)},

@@ -38,10 +38,13 @@ type Client struct {
 // Client returns a client of the control socket.
 func (e Entry) Client() Client {
 	return Client{func() (*net.UnixConn, error) {
-		if stopped(e.PID) {
+		conn, err := atControl(e.folder, dialUnix)
+		if (err == nil || errors.Is(err, ErrNoAnswer)) && stopped(e.PID) {
+			if err == nil {
+				conn.Close() // it stays in the queue, and makes the supervisor look at its stamp on waking
+			}
 			return nil, hint.Wrap(ErrStopped, "continue it, with fg in its terminal or 'kill -CONT %d'", e.PID)
 		}
-		conn, err := atControl(e.folder, dialUnix)
 		if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
 			return nil, ErrEnded
 		}

@@ -16,7 +16,7 @@ import (
 
 // What a supervisor's folder holds, in the order in which it is made.
 const (
-	lockFile    = "lock" // locked for as long as the supervisor lives
+	lockFile    = "lock" // locked for as long as the supervisor lives; holds the stamp
 	controlFile = "control"
 	recordFile  = "record.json"
 )
@@ -47,6 +47,7 @@ type Record struct {
 type folder struct {
 	path    string
 	lock    *os.File
+	stamp   stamp
 	control *net.UnixListener
 }
 
@@ -70,6 +71,9 @@ func (f *folder) fill(r Record) (err error) {
 	// Unlike flock's, this kind of lock can be tested without being taken.
 	if err := unix.FcntlFlock(f.lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
 		return &os.PathError{Op: "lock", Path: f.lock.Name(), Err: err}
+	}
+	if f.stamp, err = mapStamp(f.lock); err != nil {
+		return err
 	}
 	f.control, err = atControl(f.path, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
 	if err != nil {
@@ -103,6 +107,9 @@ func (f *folder) remove() {
 		return
 	}
 	os.RemoveAll(f.path) // what stays is swept later
+	if f.stamp != nil {
+		_ = unix.Munmap(f.stamp) // the mapping would keep the lock
+	}
 	f.lock.Close()
 }
 

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/net/netutil"
 	"golang.org/x/time/rate"
+
+	"sandboxd/policy"
 )
 
 // What a sandbox's processes can make their supervisor do through the inside socket.
@@ -36,14 +38,17 @@ const callIdentity call[nothing, Identity] = "identity"
 
 // Identity is what a sandbox may know of itself.
 type Identity struct {
-	ID      string    `json:"id"`
-	Name    string    `json:"name"`
-	Started time.Time `json:"started"`
-	Dir     string    `json:"dir"`
+	ID      string      `json:"id"`
+	Name    string      `json:"name"`
+	Started time.Time   `json:"started"`
+	Dir     string      `json:"dir"`
+	Project string      `json:"project"`
+	Mode    policy.Mode `json:"mode"`
 }
 
 func (s *Supervisor) identity(context.Context, nothing) (Identity, error) {
-	return Identity{ID: s.record.ID, Name: s.record.Name, Started: s.record.Started, Dir: s.record.Dir}, nil
+	r := s.record
+	return Identity{ID: r.ID, Name: r.Name, Started: r.Started, Dir: r.Dir, Project: r.Project, Mode: s.mode}, nil
 }
 
 // Identity asks which sandbox this is.

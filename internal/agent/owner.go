@@ -12,7 +12,10 @@ import (
 
 // ownerOnly accepts the owner, from outside any sandbox. No sandbox sees its
 // own state folder, but one may be shown a folder that holds another's.
-type ownerOnly struct{ *net.UnixListener }
+type ownerOnly struct {
+	*net.UnixListener
+	woken func() // called for every client, even one that has gone
+}
 
 var errNotOwner = errors.New("only the owner can control a sandbox, from outside any sandbox and from the network namespace that started it")
 
@@ -22,6 +25,7 @@ func (l ownerOnly) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
+		l.woken()
 		if err = l.check(conn); err == nil {
 			return conn, nil
 		}

@@ -18,6 +18,7 @@ import (
 	"sandboxd/internal/project"
 	"sandboxd/internal/sandbox"
 	"sandboxd/netns"
+	"sandboxd/policy"
 )
 
 // Config describes a supervisor. It is plain data, which one process can send to another.
@@ -36,6 +37,8 @@ type Supervisor struct {
 	record  Record
 	folder  *folder
 	sandbox *sandbox.Sandbox
+	mode    policy.Mode
+	rules   livePolicy
 
 	readingLog sync.Mutex
 
@@ -67,7 +70,7 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		s.close()
 		return nil, err
 	}
-	s.work.Go(func() { serve(s.life, ownerOnly{s.folder.control}, s.controlRoutes) })
+	s.work.Go(func() { serve(s.life, ownerOnly{s.folder.control, s.rules.catchUp}, s.controlRoutes) })
 	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes) })
 	return s, nil
 }
@@ -80,9 +83,18 @@ func (s *Supervisor) startSandbox(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.mode = file.Network.Mode.Value
+	l := &s.rules
+	l.source, l.folder, l.good = c.Source, s.folder, file.Rules()
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
+		Project: c.Source.Root, CatchUp: l.catchUp,
 		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: file,
 	})
+	if err == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.gate = s.sandbox.Gate
+	}
 	return err
 }
 
@@ -91,6 +103,9 @@ func (s *Supervisor) controlRoutes() []route {
 	return []route{
 		callIdentity.route(s.identity),
 		callPorts.route(s.ports),
+		callReload.route(s.rules.report),
+		streamQuestions.route(s.questions),
+		callAnswer.route(s.answer),
 	}
 }
 
@@ -119,7 +134,8 @@ type Outcome struct {
 	Status   int
 	Warnings []string
 	Denials  []gate.Denial
-	Unlisted int64 // denied attempts that Denials had no room for
+	Unlisted int64   // denied attempts that Denials had no room for
+	Lesson   *Lesson // set in learn mode
 }
 
 // Run runs the command on terminal, and then ends the sandbox and the
@@ -130,11 +146,17 @@ func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 	err = errors.Join(explainCommand(s.config.Command[0], err), s.sandbox.Close())
 	outcome := Outcome{Status: status, Warnings: s.Notices()}
 	outcome.Denials, outcome.Unlisted = s.sandbox.Gate.Denials()
+	if s.mode == policy.ModeLearn {
+		outcome.Lesson = lessonOf(s.sandbox.Gate)
+	}
 	return outcome, err
 }
 
 // Record returns what the supervisor's folder says of it.
 func (s *Supervisor) Record() Record { return s.record }
+
+// Mode returns what the sandbox does with a connection that no rule covers.
+func (s *Supervisor) Mode() policy.Mode { return s.mode }
 
 func (s *Supervisor) close() {
 	s.stop()

@@ -53,9 +53,10 @@ type Record struct {
 	Rule    string    `json:"rule,omitempty"`
 	Address string    `json:"address,omitempty"`
 	Route   string    `json:"route,omitempty"`
-	Via     string    `json:"via,omitempty"`    // the upstream proxy
-	Detail  string    `json:"detail,omitempty"` // the reason, for people
-	Fix     string    `json:"fix,omitempty"`    // the flag that would allow a denial
+	Via     string    `json:"via,omitempty"`     // the upstream proxy
+	Detail  string    `json:"detail,omitempty"`  // the reason, for people
+	Fix     string    `json:"fix,omitempty"`     // the flag that would allow a denial
+	Command string    `json:"command,omitempty"` // what the owner can run to the same end, without a restart
 	Error   string    `json:"error,omitempty"`
 	*Usage            // set in End records only
 }
@@ -83,7 +84,7 @@ func Text(s string) string {
 }
 
 func (r *Record) clean() {
-	for _, field := range []*string{&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Error} {
+	for _, field := range []*string{&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Error} {
 		*field = Text(*field)
 	}
 }
@@ -131,6 +132,8 @@ func decode(line string) (r Record, ok bool) {
 			r.Detail = value.Str
 		case "fix":
 			r.Fix = value.Str
+		case "command":
+			r.Command = value.Str
 		case "error":
 			r.Error = value.Str
 		case "bytes_sent":

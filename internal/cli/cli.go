@@ -91,6 +91,8 @@ func newRoot(out *output) *cobra.Command {
 		newDoctorProbe(),
 		newLog(out),
 		newWhoami(out),
+		newApprove(out),
+		newReject(out),
 		newVersion(out),
 	)
 	return root

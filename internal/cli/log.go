@@ -16,6 +16,7 @@ import (
 	"sandboxd/internal/agent"
 	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
+	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/printable"
 	"sandboxd/internal/sandbox"
@@ -132,9 +133,7 @@ func describeRecord(r *audit.Record) string {
 	} else if r.Error != "" {
 		text += "; failed: " + r.Error
 	}
-	if r.Fix != "" {
-		text += "; to allow it: " + r.Fix
-	}
+	text += gate.Advice(r.Fix, r.Command)
 	return fmt.Sprintf("%s  %s  %-5s  %s  %s", r.Time.Local().Format(time.DateTime), cmp.Or(r.Agent, r.AgentID),
 		event, net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), text)
 }

@@ -12,6 +12,10 @@ func newPolicy(out *output) *cobra.Command {
 	return group("policy", "Check and show policies",
 		newPolicyCheck(out),
 		newPolicyShow(out),
+		newPolicyAllow(out),
+		newPolicyDeny(out),
+		newPolicyRemove(out),
+		newPolicyReload(out),
 	)
 }
 

@@ -38,6 +38,8 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"cpus", "cap processor time at this `number` of cores, such as 1.5"},
 		{"pids", "cap the `number` of processes and threads"},
 		{"env", "pass on a variable, or set it: `NAME[=VALUE]`"},
+		{"mode", "`what` happens to a connection that no rule covers: enforce (denied, the default), ask or learn"},
+		{"ask-timeout", "how long a question waits in ask mode: a `duration` up to 2m (default 1m)"},
 		{"network", "`how` connections are caught: auto (the default), transparent or proxy-env"},
 		{"data-path", "`how` caught packets are delivered: auto (the default), shortcut or rewrite"},
 		{"pool", "the `range` that names get their virtual addresses from (default 198.18.0.0/15)"},

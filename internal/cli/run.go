@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"sandboxd/internal/agent"
 	"sandboxd/internal/foreground"
+	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
 	"sandboxd/netns"
 	"sandboxd/policy"
@@ -59,11 +61,18 @@ func run(ctx context.Context, out *output, config agent.Config) error {
 	for _, notice := range s.Notices() {
 		out.notice("%s", notice)
 	}
-	outcome, err := s.Run(onOwnStreams)
+	if s.Mode() == policy.ModeLearn {
+		out.warn("learn mode is not enforcing: any public host that no rule denies can be reached")
+	}
+	outcome, err := s.Run(onOwnStreams(s))
 	for _, warning := range outcome.Warnings {
 		out.warn("%s", warning)
 	}
 	printDenials(out, s.Record().Name, outcome)
+	if outcome.Lesson != nil {
+		out.warn("learn mode was not enforcing; this is the smallest policy that covers what the run used:")
+		fmt.Fprint(out.stderr, outcome.Lesson.TOML())
+	}
 	if failed, ok := errors.AsType[agent.CommandError](err); ok {
 		return exitError{failed.Status, err}
 	}
@@ -74,11 +83,35 @@ func run(ctx context.Context, out *output, config agent.Config) error {
 }
 
 // onOwnStreams is the agent.Terminal of run: this process's streams and signals.
-func onOwnStreams(ctx context.Context, box *netns.Sandbox, c netns.Command) (int, error) {
-	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, foreground.Signals()...)
-	defer signal.Stop(signals)
-	return foreground.Run(ctx, box, c, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, signals)
+func onOwnStreams(s *agent.Supervisor) agent.Terminal {
+	return func(ctx context.Context, box *netns.Sandbox, c netns.Command) (int, error) {
+		signals := make(chan os.Signal, 16)
+		signal.Notify(signals, foreground.Signals()...)
+		defer signal.Stop(signals)
+		var alerts *foreground.Alerts
+		if s.Mode() == policy.ModeAsk {
+			alerts = new(foreground.Alerts)
+			var announcing sync.WaitGroup
+			defer announcing.Wait()
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			announcing.Go(func() { announceQuestions(ctx, s, alerts) })
+		}
+		return foreground.Run(ctx, box, c, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, signals, alerts)
+	}
+}
+
+func announceQuestions(ctx context.Context, s *agent.Supervisor, alerts *foreground.Alerts) {
+	var announced []gate.Question
+	_ = s.WatchQuestions(ctx, func(waiting []gate.Question) error { // ends with ctx
+		for _, q := range gate.Except(waiting, announced) {
+			alerts.Raise(fmt.Sprintf("%s waits for you; in another terminal run: sandboxd approve %s", q.Rule, q.ID))
+		}
+		if announced = waiting; len(waiting) == 0 {
+			alerts.Clear()
+		}
+		return nil
+	})
 }
 
 // printDenials sums up what was refused, and how to allow it.
@@ -100,9 +133,7 @@ func printDenials(out *output, name string, outcome agent.Outcome) {
 		if d.Reason != policy.ReasonNoRule {
 			line += ": " + d.Detail
 		}
-		if d.Fix != "" {
-			line += "; to allow it: " + d.Fix
-		}
+		line += gate.Advice(d.Fix, gate.Mend(d.Fix, ""))
 		out.notice("%s", line)
 	}
 	if more > 0 {

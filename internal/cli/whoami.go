@@ -52,6 +52,8 @@ func printIdentity(out *output, self agent.Identity) {
 		{"sandbox", self.Name},
 		{"id", self.ID},
 		{"folder", self.Dir},
+		{"project", self.Project},
+		{"mode", string(self.Mode)},
 		{"started", self.Started.Local().Format(time.DateTime)},
 	})
 	out.notice("if a connection fails, 'sandboxd log --denied' says why, and what to ask the owner for")

@@ -21,6 +21,9 @@ type Wrapper interface {
 	// Count receives the bytes that Join moved on Socket, as they move. It is
 	// called from both directions at once.
 	Count(written, read int64)
+	// Admit is called between reading bytes, in either direction, and passing
+	// them on. It may wait. An error aborts the join.
+	Admit() error
 }
 
 // Abort closes c so that its peer sees an error: a TCP connection is reset,

@@ -51,6 +51,13 @@ func (e *end) limitWait() {
 	}
 }
 
+func (e *end) admit() error {
+	if e.wrapper == nil {
+		return nil
+	}
+	return e.wrapper.Admit()
+}
+
 func (e *end) count(written, read int) {
 	if e.wrapper != nil {
 		e.wrapper.Count(int64(written), int64(read))

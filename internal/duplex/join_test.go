@@ -58,6 +58,7 @@ type watcher struct {
 
 func (w *watcher) Socket() *net.TCPConn      { return w.Conn.(*net.TCPConn) }
 func (w *watcher) Watching() bool            { return w.seen.Load() < w.watch }
+func (w *watcher) Admit() error              { return nil }
 func (w *watcher) Count(written, read int64) { w.written.Add(written); w.read.Add(read) }
 
 func (w *watcher) Write(b []byte) (int, error) {

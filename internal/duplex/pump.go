@@ -1,6 +1,7 @@
 package duplex
 
 import (
+	"cmp"
 	"io"
 
 	"golang.org/x/sys/unix"
@@ -25,6 +26,9 @@ func pump(dst, src *end) (readErr, writeErr error) {
 			readErr = c.readConn()
 		}
 		if c.left > 0 {
+			writeErr = cmp.Or(src.admit(), dst.admit())
+		}
+		if c.left > 0 && writeErr == nil {
 			src.watchdog.away()
 			if c.pipe != nil || dst.direct() {
 				writeErr = c.outcome(dst.raw.Write(drain))

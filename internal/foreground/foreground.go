@@ -28,6 +28,7 @@ func Signals() []os.Signal {
 // job is one command and what carries its streams.
 type job struct {
 	process  *netns.Process
+	alerts   *Alerts   // or nil
 	terminal *terminal // nil if no stream is a terminal
 
 	given   []*os.File // ours to close once the command has its copies
@@ -38,13 +39,14 @@ type job struct {
 
 // Run runs c on stdio until it ends, then closes box and delivers the last of
 // the output. It returns the exit status. Ending ctx kills the command.
-func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.File, signals <-chan os.Signal) (int, error) {
+// alerts may be nil.
+func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.File, signals <-chan os.Signal, alerts *Alerts) (int, error) {
 	ended, err := newLatch()
 	if err != nil {
 		return 0, err
 	}
 	defer ended.close()
-	j := &job{ended: ended}
+	j := &job{ended: ended, alerts: alerts}
 	c.Job = true
 	if err = j.connect(box, &c, stdio); err == nil {
 		j.process, err = box.Run(c)

@@ -32,7 +32,8 @@ type terminal struct {
 	taken  atomic.Bool
 
 	showing sync.Mutex // keeps output in order
-	screen  *os.File
+	screen  io.Writer
+	alerts  *Alerts // or nil
 	output  [16 << 10]byte
 
 	// Owned by the goroutine of Run.
@@ -48,10 +49,11 @@ func (j *job) openTerminal(box *netns.Sandbox, c *netns.Command, stdio [3]*os.Fi
 	j.given = append(j.given, far)
 	isTerminal := func(f *os.File) bool { return term.IsTerminal(descriptor(f)) }
 	screens := []*os.File{stdio[1], stdio[2], stdio[0]}
+	screen := screens[slices.IndexFunc(screens, isTerminal)]
 	t := &terminal{
 		outer:  descriptor(stdio[slices.IndexFunc(stdio[:], isTerminal)]),
 		near:   near,
-		screen: screens[slices.IndexFunc(screens, isTerminal)],
+		screen: screen,
 		stdin:  isTerminal(stdio[0]),
 		wanted: make(chan struct{}, 1),
 	}
@@ -60,6 +62,10 @@ func (j *job) openTerminal(box *netns.Sandbox, c *netns.Command, stdio [3]*os.Fi
 	}
 	t.needed = t.stdin && !t.piped
 	j.terminal = t
+	if t.alerts = j.alerts; t.alerts != nil {
+		t.alerts.attach(screen, descriptor(near))
+		t.screen = t.alerts
+	}
 
 	modes, err := unix.IoctlGetTermios(t.outer, unix.TCGETS)
 	if err != nil {
@@ -199,5 +205,8 @@ func (t *terminal) readKeys(ended *latch) {
 
 func (t *terminal) close() {
 	t.release()
+	if t.alerts != nil {
+		t.alerts.detach()
+	}
 	t.near.Close()
 }

@@ -21,17 +21,20 @@ var (
 // io.Copy finds no way round Write.
 type conn struct {
 	net.Conn
-	socket *net.TCPConn // the same connection, if it is one
-	gate   *Gate
-	record audit.Record // of its decision
-	began  time.Time
+	socket  *net.TCPConn // the same connection, if it is one
+	gate    *Gate
+	grounds grounds
+	record  audit.Record // of its decision
+	began   time.Time
 
 	sent, received atomic.Int64
 	claimed        atomic.Bool // somebody is carrying it
 	watching       atomic.Bool // the name inside is not yet checked and sent
 	writeClosed    atomic.Bool
 	closed         atomic.Bool
-	transfers      sync.RWMutex // read-locked until a Read or Write has been counted
+	revoked        atomic.Bool                     // the policy has ceased to allow it
+	inner          atomic.Pointer[[]policy.Target] // the other hosts that it named inside
+	transfers      sync.RWMutex                    // read-locked until a Read or Write has been counted
 
 	// opening keeps the sniffer's view and the server's in the same order.
 	opening sync.Mutex
@@ -41,10 +44,10 @@ type conn struct {
 
 var _ duplex.Wrapper = (*conn)(nil)
 
-func newConn(g *Gate, outer net.Conn, target policy.Target, record audit.Record) *conn {
-	c := &conn{Conn: outer, gate: g, record: record, began: time.Now()}
+func newConn(g *Gate, outer net.Conn, why grounds, record audit.Record) *conn {
+	c := &conn{Conn: outer, gate: g, grounds: why, record: record, began: time.Now()}
 	c.socket, _ = outer.(*net.TCPConn)
-	if target.Name() != "" {
+	if target := why.decision.Target; target.Name() != "" {
 		c.sniffer = policy.NewSniffer(target.Port())
 		c.watching.Store(true)
 	}
@@ -63,7 +66,13 @@ func (c *conn) Count(written, read int64) {
 	c.received.Add(read)
 }
 
-func (c *conn) Read(p []byte) (int, error) { return c.transfer(c.Conn.Read, p, &c.received) }
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.transfer(c.Conn.Read, p, &c.received)
+	if err := c.Admit(); err != nil {
+		return 0, err
+	}
+	return n, err
+}
 
 func (c *conn) transfer(move func([]byte) (int, error), p []byte, total *atomic.Int64) (int, error) {
 	c.claimed.Store(true)
@@ -77,6 +86,9 @@ func (c *conn) transfer(move func([]byte) (int, error), p []byte, total *atomic.
 // Write withholds the bytes that complete a TLS hello or an HTTP request head
 // until the name inside has been checked.
 func (c *conn) Write(p []byte) (int, error) {
+	if err := c.Admit(); err != nil {
+		return 0, err
+	}
 	if !c.Watching() {
 		return c.transfer(c.Conn.Write, p, &c.sent)
 	}
@@ -102,7 +114,7 @@ func (c *conn) Write(p []byte) (int, error) {
 // judge acts on a finding. The caller holds c.opening.
 func (c *conn) judge(finding policy.Finding) {
 	if finding.Outcome != policy.SniffPending {
-		c.sniffer, c.spoilt = nil, c.gate.checkInner(c.record, finding)
+		c.sniffer, c.spoilt = nil, c.gate.checkInner(c, finding)
 	}
 }
 
@@ -125,6 +137,9 @@ func (c *conn) endOpening() error {
 }
 
 func (c *conn) CloseWrite() error {
+	if err := c.Admit(); err != nil {
+		return err
+	}
 	c.opening.Lock()
 	defer c.opening.Unlock()
 	if err := c.endOpening(); err != nil {

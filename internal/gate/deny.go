@@ -13,11 +13,14 @@ import (
 
 // The reasons that do not come from the policy. Their values never change.
 const (
-	ReasonUnassigned policy.Reason = "unassigned-address" // a virtual address that means no name
-	ReasonInnerName  policy.Reason = "inner-name"         // the name inside TLS or HTTP
-	ReasonLimit      policy.Reason = "connection-limit"
-	ReasonUnlogged   policy.Reason = "log-unwritable"
-	ReasonNoRelay    policy.Reason = "no-relay" // in Denials only: the log shows an allowed connection that failed
+	ReasonUnassigned    policy.Reason = "unassigned-address" // a virtual address that means no name
+	ReasonInnerName     policy.Reason = "inner-name"         // the name inside TLS or HTTP
+	ReasonLimit         policy.Reason = "connection-limit"
+	ReasonUnlogged      policy.Reason = "log-unwritable"
+	ReasonRejected      policy.Reason = "rejected" // by the owner, in ask mode
+	ReasonUnanswered    policy.Reason = "unanswered"
+	ReasonQuestionLimit policy.Reason = "question-limit"
+	ReasonNoRelay       policy.Reason = "no-relay" // in Denials only: the log shows an allowed connection that failed
 )
 
 // maxDenials bounds the list for the end of a run. The log has the rest.
@@ -33,16 +36,15 @@ type Denial struct {
 }
 
 // denied is the error for a Denial.
-type denied Denial
+type denied struct {
+	Denial
+	command string
+}
 
 func (denied) Is(target error) bool { return target == fs.ErrPermission }
 
 func (d denied) Error() string {
-	text := "sandboxd denied the connection (" + string(d.Reason) + "): " + d.Detail
-	if d.Fix != "" {
-		text += "; to allow it: " + d.Fix
-	}
-	return text
+	return "sandboxd denied the connection (" + string(d.Reason) + "): " + d.Detail + Advice(d.Fix, d.command)
 }
 
 // Refuse logs a denial that the caller found, and returns it as Dial would.
@@ -51,11 +53,11 @@ func (g *Gate) Refuse(host string, port uint16, reason policy.Reason, detail str
 }
 
 func (g *Gate) deny(r audit.Record) error {
-	r.Verdict = audit.Deny
+	r.Verdict, r.Command = audit.Deny, Mend(r.Fix, g.project)
 	_ = g.log.Write(r) // the log keeps the count, to write when it can
 	d := Denial{Target: target(r), Reason: policy.Reason(r.Reason), Detail: audit.Text(r.Detail), Fix: audit.Text(r.Fix)}
 	g.denials.add(d)
-	return denied(d)
+	return denied{d, audit.Text(r.Command)}
 }
 
 func (g *Gate) denyUnlogged(t policy.Target, cause error) error {

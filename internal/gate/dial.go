@@ -33,25 +33,49 @@ func (g *Gate) Dial(ctx context.Context, host string, port uint16) (net.Conn, er
 	if err != nil {
 		return nil, g.Refuse(host, port, policy.ReasonMalformed, err.Error())
 	}
-	rules := g.policy.Load()
-	decision := rules.Decide(target)
-	if !decision.Allowed {
-		return nil, g.deny(record(decision))
+	for approved := false; ; {
+		g.catchUp()
+		rules := g.policy.Load()
+		d := g.decide(rules, target, approved)
+		switch {
+		case d.Allowed:
+			if c, err := g.openConn(ctx, rules, d); !errors.Is(err, errPolicyChanged) {
+				return c, err
+			}
+		case g.mode == policy.ModeAsk && rules.Waive(d, policy.ReasonApproved).Allowed:
+			if approved, err = g.ask(ctx, d); err != nil {
+				return nil, err
+			}
+		default:
+			return nil, g.deny(record(d))
+		}
 	}
+}
+
+// openConn makes a connection that the rules allow, if there is room for it.
+func (g *Gate) openConn(ctx context.Context, rules *policy.Policy, d policy.Decision) (net.Conn, error) {
 	if !g.takePlace() {
-		return nil, g.denyOverLimit(target.Host(), port)
+		return nil, g.denyOverLimit(d.Target.Host(), d.Target.Port())
 	}
-	c, err := g.connect(ctx, rules, decision)
+	c, err := g.fly(ctx, rules, d)
 	if err != nil {
 		g.freePlace()
 		return nil, err
 	}
 	g.register(c)
+	if g.catchUp(); g.policy.Load() != rules {
+		if err := g.reviewConn(c); err != nil {
+			return nil, err
+		}
+	}
+	g.learn(c.grounds.decision)
 	return c, nil
 }
 
-// connect takes a target that the rules allow, and logs every outcome.
-func (g *Gate) connect(ctx context.Context, rules *policy.Policy, d policy.Decision) (*conn, error) {
+// connect logs every outcome of a flight but errPolicyChanged, after which it
+// is decided again.
+func (g *Gate) connect(ctx context.Context, f *flight) (*conn, error) {
+	d := f.decision
 	if err := g.log.Ready(); err != nil {
 		return nil, g.denyUnlogged(d.Target, err)
 	}
@@ -62,7 +86,7 @@ func (g *Gate) connect(ctx context.Context, rules *policy.Policy, d policy.Decis
 	defer cancel()
 	defer context.AfterFunc(g.life, cancel)()
 
-	result, allowed, err := g.reach(ctx, rules, d)
+	result, allowed, err := g.reach(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +95,7 @@ func (g *Gate) connect(ctx context.Context, rules *policy.Policy, d policy.Decis
 		_ = duplex.Abort(result.conn) // nobody else has it, so this cannot fail
 		return nil, g.denyUnlogged(d.Target, err)
 	}
-	return newConn(g, result.conn, d.Target, allowed), nil
+	return newConn(g, result.conn, result.grounds, allowed), nil
 }
 
 func isOwn(own []netip.Addr, addr netip.Addr) bool { return slices.Contains(own, addr.WithZone("")) }
@@ -107,8 +131,7 @@ func (g *Gate) fail(r audit.Record, err error) error {
 // Companies use .internal too, so the run's summary says how to reach theirs.
 func (g *Gate) failVirtual(d policy.Decision) error {
 	r := record(d)
-	port := d.Target.Port()
-	r.Fix = policy.Rule{Kind: policy.AllowPrivate, Hosts: policy.Hosts{Name: r.Host}, Ports: policy.Ports{First: port, Last: port}}.Flag()
+	r.Fix = d.Target.Rule(policy.AllowPrivate).Flag()
 	err := fmt.Errorf("%s is allowed as a virtual host, and this machine has no relay to reach one", d.Target)
 	g.denials.add(Denial{Target: d.Target.String(), Reason: ReasonNoRelay, Detail: err.Error(), Fix: r.Fix})
 	return hint.Wrap(g.fail(r, err), "if it is a name in your own DNS, use %s instead", r.Fix)

@@ -61,7 +61,7 @@ func (g *Gate) Forward(ctx context.Context, grant policy.PortGrant, client net.C
 		_ = duplex.Abort(server) // nobody else has it, so this cannot fail
 		return nil, nil, g.Refuse(r.Host, r.Port, ReasonUnlogged, err.Error())
 	}
-	c := newConn(g, outer, policy.Target{}, r)
+	c := newConn(g, outer, grounds{}, r)
 	g.register(c)
 	return inner, c, nil
 }

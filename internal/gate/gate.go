@@ -33,6 +33,14 @@ const (
 // Config is what a Gate needs. Policy and Log are required.
 type Config struct {
 	Policy *policy.Policy
+	// Mode is enforce if empty. In ask mode, a question waits for AskTimeout.
+	Mode       policy.Mode
+	AskTimeout time.Duration
+	// CatchUp, if set, is called before anything is decided or carried, so it
+	// must be cheap. It is the chance to call SetPolicy first.
+	CatchUp func()
+	// Project is the folder that a denial's command names.
+	Project string
 	// Log stays the caller's, to close after the Gate.
 	Log *audit.Log
 	// Pool is the range of the sandbox's virtual addresses.
@@ -48,6 +56,11 @@ type Config struct {
 // concurrent use.
 type Gate struct {
 	policy       atomic.Pointer[policy.Policy]
+	mode         policy.Mode
+	catchUp      func()
+	project      string
+	questions    questions
+	learnt       learnt
 	log          *audit.Log
 	pool         netip.Prefix
 	resolver     *resolver
@@ -65,10 +78,11 @@ type Gate struct {
 	dialing sync.WaitGroup // calls of Dial
 	open    sync.WaitGroup // connections whose end is not yet logged
 
-	mu     sync.Mutex
-	places int // connections open or being dialled
-	conns  map[*conn]struct{}
-	logErr error // the first failure to log a connection's end
+	mu      sync.Mutex
+	places  int // connections open or being dialled
+	conns   map[*conn]struct{}
+	flights map[*flight]struct{}
+	logErr  error // the first failure to log a connection's end
 }
 
 // New returns a Gate. It opens nothing until the first Dial.
@@ -76,6 +90,12 @@ func New(config Config) *Gate {
 	var descriptors unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &descriptors) // a failure leaves zero, which admits nothing
 	g := &Gate{
+		mode:         config.Mode,
+		catchUp:      config.CatchUp,
+		project:      config.Project,
+		questions:    questions{patience: config.AskTimeout},
+		learnt:       learnt{rules: map[policy.Rule]struct{}{}},
+		flights:      map[*flight]struct{}{},
 		log:          config.Log,
 		pool:         config.Pool,
 		dial:         config.Dial,
@@ -87,6 +107,9 @@ func New(config Config) *Gate {
 	}
 	g.policy.Store(config.Policy)
 	g.life, g.stop = context.WithCancel(context.Background())
+	if g.catchUp == nil {
+		g.catchUp = func() {}
+	}
 	if g.dial == nil {
 		g.dial = dialTCP
 	}
@@ -165,6 +188,7 @@ func (g *Gate) Close() error {
 	g.stop()
 	g.mu.Unlock()
 	g.dialing.Wait()
+	g.questions.close(ReasonUnanswered, func(*question) bool { return true })
 	for _, c := range g.openConns() {
 		if c.writeClosed.Load() {
 			c.Close()

@@ -50,15 +50,8 @@ type world struct {
 func newWorld(t testing.TB, rules ...string) *world {
 	w := &world{t: t, dir: filepath.Join(t.TempDir(), "log"), server: listen(t),
 		zone: map[string]string{}, special: map[string]DialFunc{}}
-	var parsed []policy.Rule
-	for _, rule := range rules {
-		kind, list, _ := strings.Cut(rule, " ")
-		some, err := policy.ParseRules(policy.Kind(kind), list, policy.Origin{Source: "--" + kind})
-		must(t, err)
-		parsed = append(parsed, some...)
-	}
 	log := audit.New(w.dir, "id", "agent")
-	w.Gate = New(Config{Policy: policy.Compile(parsed), Log: log, Pool: netip.MustParsePrefix("198.18.0.0/15"),
+	w.Gate = New(Config{Policy: compile(t, rules), Log: log, Pool: netip.MustParsePrefix("198.18.0.0/15"),
 		Lookup: w.recordLookup, Dial: w.recordDial})
 	t.Cleanup(func() {
 		must(t, w.Close())
@@ -68,6 +61,17 @@ func newWorld(t testing.TB, rules ...string) *world {
 		}
 	})
 	return w
+}
+
+func compile(t testing.TB, rules []string) *policy.Policy {
+	var parsed []policy.Rule
+	for _, rule := range rules {
+		kind, list, _ := strings.Cut(rule, " ")
+		some, err := policy.ParseRules(policy.Kind(kind), list, policy.Origin{Source: "--" + kind})
+		must(t, err)
+		parsed = append(parsed, some...)
+	}
+	return policy.Compile(parsed)
 }
 
 func (w *world) recordLookup(_ context.Context, _, host string) (addrs []netip.Addr, _ error) {

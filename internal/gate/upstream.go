@@ -53,17 +53,23 @@ func (u Upstream) resolvesFor(d policy.Decision) bool {
 	return u.proxies(d.Target, nil) && !u.Addresses && (strings.Contains(d.Target.Name(), ".") || private)
 }
 
+// reached is a connection that has been made, and why it could be.
+type reached struct {
+	conn    net.Conn
+	grounds grounds
+}
+
 // reach resolves a target once, filters its addresses and connects. It logs a
 // failure, and otherwise returns the record for the caller to log.
-func (g *Gate) reach(ctx context.Context, rules *policy.Policy, d policy.Decision) (attempt, audit.Record, error) {
-	began := time.Now()
+func (g *Gate) reach(ctx context.Context, f *flight) (reached, audit.Record, error) {
+	rules, d, began := f.rules, f.decision, time.Now()
 	addrs, err := g.addresses(ctx, d)
 	if err != nil {
-		return attempt{}, audit.Record{}, g.failToReach(d.Target, record(d), began, err)
+		return reached{}, audit.Record{}, g.failToReach(ctx, d.Target, record(d), began, err)
 	}
 	own, err := g.own.list()
 	if err != nil {
-		return attempt{}, audit.Record{}, g.fail(record(d), fmt.Errorf("cannot list this machine's addresses: %w", err))
+		return reached{}, audit.Record{}, g.fail(record(d), fmt.Errorf("cannot list this machine's addresses: %w", err))
 	}
 	guard := func(addr netip.Addr) policy.Decision { return rules.Guard(d, addr, isOwn(own, addr)) }
 	refused := func(addr netip.Addr) bool { return !guard(addr).Allowed }
@@ -72,9 +78,12 @@ func (g *Gate) reach(ctx context.Context, rules *policy.Policy, d policy.Decisio
 	// A proxy that is given the name may pick any of its addresses.
 	byName := proxied && !g.upstream.Addresses && d.Target.Name() != ""
 	if i := slices.IndexFunc(addrs, refused); i >= 0 && (byName || len(passed) == 0) {
-		return attempt{}, audit.Record{}, g.deny(record(guard(addrs[i])))
+		return reached{}, audit.Record{}, g.deny(record(guard(addrs[i])))
 	}
 
+	if err := g.aim(ctx, f, passed); err != nil {
+		return reached{}, audit.Record{}, err
+	}
 	var result attempt
 	switch {
 	case byName:
@@ -87,20 +96,24 @@ func (g *Gate) reach(ctx context.Context, rules *policy.Policy, d policy.Decisio
 	if byName && len(passed) > 0 {
 		result.addr = passed[0]
 	}
-	r := record(d)
+	why := grounds{decision: d}
 	if result.addr.IsValid() {
-		r = record(guard(result.addr))
+		why = grounds{guard(result.addr), []netip.Addr{result.addr}}
 	}
+	if byName {
+		why.addrs = passed
+	}
+	r := record(why.decision)
 	if proxied {
 		r.Via = g.upstream.Proxy.String()
 	}
 	if result.err != nil {
-		return attempt{}, r, g.failToReach(d.Target, r, began, result.err)
+		return reached{}, r, g.failToReach(ctx, d.Target, r, began, result.err)
 	}
 	if len(passed) > 1 && result.addr != passed[0] {
 		g.resolver.prefer(d.Target.Name(), result.addr)
 	}
-	return result, r, nil
+	return reached{result.conn, why}, r, nil
 }
 
 // addresses returns none, and no error, for a name that is left to the proxy.
@@ -128,7 +141,10 @@ func (u Upstream) dialAddress(ctx context.Context, addr netip.AddrPort) (net.Con
 }
 
 // failToReach is fail, and puts in the run's summary what a proxy has to do with it.
-func (g *Gate) failToReach(target policy.Target, r audit.Record, began time.Time, err error) error {
+func (g *Gate) failToReach(ctx context.Context, target policy.Target, r audit.Record, began time.Time, err error) error {
+	if changed := overtaken(ctx); changed != nil {
+		return changed
+	}
 	// Where packets are dropped, the client's patience ends before ours.
 	const gaveUpEarly = time.Second
 	failure := Denial{Target: target.String(), Detail: audit.Text(err.Error())}

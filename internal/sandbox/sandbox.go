@@ -49,6 +49,8 @@ type Config struct {
 	WorkDir string
 	Environ layout.Environ  // the user's, of which little is passed on
 	Policy  policy.File     // merged, so with its defaults
+	Project string          // the folder that a denial's command names
+	CatchUp func()          // see gate.Config
 	Lookup  gate.LookupFunc // nil for this machine's resolver
 }
 
@@ -112,7 +114,10 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.Log = audit.New(c.Dirs.Log(), s.ID, s.Name)
-	s.Gate = gate.New(gate.Config{Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via})
+	s.Gate = gate.New(gate.Config{
+		Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via,
+		Mode: c.Policy.Network.Mode.Value, AskTimeout: c.Policy.Network.AskTimeout.Value, Project: c.Project, CatchUp: c.CatchUp,
+	})
 	s.Ports = ports.New(s.Box, s.Gate)
 	if err := s.serveNetwork(sockets, exit{s.Gate, pool, c.Policy.Network.Pool.Value}); err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -1,0 +1,104 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/gate"
+	"sandboxd/internal/project"
+	"sandboxd/policy"
+)
+
+// ownRules is the key under which a supervisor's folder stores the rules that
+// were added for its sandbox alone.
+const ownRules = "this run"
+
+func ownStore(folder string) dirs.Dirs { return dirs.Dirs{State: folder} }
+
+// livePolicy keeps a gate's rules in step with where they come from.
+type livePolicy struct {
+	source project.Source
+	folder *folder
+	seen   atomic.Uint64 // the stamp that the gate's rules are no older than
+
+	mu       sync.Mutex    // held by a reload
+	gate     *gate.Gate    // set before any command runs
+	good     []policy.Rule // from the last load that worked
+	compiled *policy.Policy
+	failure  error // of the last reload
+	cut      int   // connections that no report has counted yet
+}
+
+// catchUp returns once the gate has the rules of the present stamp.
+func (l *livePolicy) catchUp() {
+	if l.folder.stamp.value() == l.seen.Load() {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if stamp := l.folder.stamp.value(); stamp != l.seen.Load() && l.gate != nil {
+		l.reload()
+		l.seen.Store(stamp)
+	}
+}
+
+// reload keeps the old rules if any part cannot be read. The deny rules that
+// were added still count then, since a typo elsewhere must not hold them up.
+func (l *livePolicy) reload() {
+	file, err := l.source.Load()
+	own, ownErr := project.Stored(ownStore(l.folder.path), ownRules)
+	rules := slices.Concat(file.Rules(), own.Rules())
+	if l.failure = errors.Join(err, ownErr); l.failure != nil {
+		added, _ := l.source.Added() // if this is what failed, it is in err
+		rules = slices.Concat(l.good, added.Network.Deny, own.Network.Deny)
+	} else {
+		l.good = rules
+	}
+	l.compiled = policy.Compile(rules)
+	l.cut += l.gate.SetPolicy(l.compiled)
+}
+
+const callReload call[reloadRequest, Reloaded] = "reload"
+
+type reloadRequest struct {
+	// Expect lists HOST:PORT that the change was meant to allow.
+	Expect []string `json:"expect"`
+}
+
+// Reloaded is what a change did to one sandbox.
+type Reloaded struct {
+	Closed int `json:"closed"` // connections
+	// StillDenied says why, for each thing that the change was meant to allow and does not.
+	StillDenied []string `json:"still_denied,omitempty"`
+}
+
+func (l *livePolicy) report(_ context.Context, r reloadRequest) (Reloaded, error) {
+	l.catchUp()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	result := Reloaded{Closed: l.cut}
+	l.cut = 0
+	if l.failure != nil {
+		return result, fmt.Errorf("it keeps its old rules, and any deny rule added since: %w", l.failure)
+	}
+	if l.compiled != nil {
+		result.StillDenied = stillDenied(l.compiled, r.Expect)
+	}
+	return result, nil
+}
+
+func stillDenied(rules *policy.Policy, targets []string) (reasons []string) {
+	for _, text := range targets {
+		if target, err := policy.ParseTarget(text); err == nil {
+			if d := rules.Decide(target); !d.Allowed {
+				reasons = append(reasons, d.Message())
+			}
+		}
+	}
+	return reasons
+}
