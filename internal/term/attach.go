@@ -1,0 +1,230 @@
+package term
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	redialTime  = time.Minute
+	redialPause = 100 * time.Millisecond
+	maxQueued   = 512 // reads of keys that wait for the stream; more are dropped, so that Ctrl-] always works
+)
+
+// Attachment joins the user's terminal to an agent's.
+type Attachment struct {
+	// Dial opens a stream to Terminal.Serve. When one breaks, it is called again
+	// for up to a minute, or until its error matches ErrRefused.
+	Dial     func(context.Context) (io.ReadWriteCloser, error)
+	In, Out  *os.File
+	ReadOnly bool
+}
+
+// Outcome is how an attachment ended.
+type Outcome struct {
+	Exited  bool // the program ended; otherwise the user detached
+	Status  int  // the program's, if it ended
+	Skipped bool // some output came too fast to be shown
+	Dropped bool // the program did not take some of the input
+}
+
+var errDetached = errors.New("detached")
+
+// session is a running Attachment.
+type session struct {
+	Attachment
+	console *Console
+	keys    chan []byte // readKeys sends; never closed
+
+	// Owned by the goroutine of Run.
+	hello   Hello
+	filter  filter
+	modes   modes // of the user's terminal
+	shown   []byte
+	outcome Outcome
+}
+
+// Run shows the agent's terminal until the user presses Ctrl-], the program
+// ends or ctx does. It leaves the user's terminal in its usual modes.
+func (a Attachment) Run(ctx context.Context) (Outcome, error) {
+	conn, err := a.Dial(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	s := &session{Attachment: a, keys: make(chan []byte, maxQueued), hello: Hello{ReadOnly: a.ReadOnly}}
+	if s.console, err = OpenConsole(a.In, a.Out); err != nil {
+		conn.Close()
+		return Outcome{}, err
+	}
+	defer s.console.Close()
+	var reading sync.WaitGroup
+	ctx, stop := context.WithCancelCause(ctx)
+	reading.Go(func() { s.readKeys(ctx, stop) })
+	for {
+		var again bool
+		if again, err = s.view(ctx, conn); !again {
+			break
+		}
+		if conn, err = s.redial(ctx, err); err != nil {
+			break
+		}
+	}
+	if ctx.Err() != nil && !s.outcome.Exited {
+		err = context.Cause(ctx)
+	}
+	stop(nil)
+	reading.Wait()
+	if s.hello.Resume {
+		_, _ = a.Out.WriteString(s.modes.undo() + "\r\n\x1b[J")
+	}
+	if errors.Is(err, errDetached) {
+		err = nil
+	}
+	return s.outcome, err
+}
+
+func (s *session) redial(ctx context.Context, err error) (io.ReadWriteCloser, error) {
+	for began := time.Now(); time.Since(began) < redialTime && !errors.Is(err, ErrRefused); {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(redialPause + time.Since(began)/10):
+		}
+		var conn io.ReadWriteCloser
+		if conn, err = s.Dial(ctx); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, fmt.Errorf("lost the agent's terminal: %w", err)
+}
+
+// view uses one stream, and reports whether it broke.
+func (s *session) view(ctx context.Context, conn io.ReadWriteCloser) (broke bool, err error) {
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, func() { conn.Close() })
+	s.hello.Size = SizeOf(s.Out, s.In)
+	client, err := NewClient(conn, s.hello)
+	if err != nil {
+		return true, err
+	}
+	sending.Go(func() {
+		for err := error(nil); err == nil; {
+			select {
+			case keys := <-s.keys:
+				_, err = client.Write(keys)
+			case <-s.console.Resized:
+				err = client.Resize(SizeOf(s.Out, s.In))
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	for !s.outcome.Exited {
+		event, err := client.Next()
+		if err != nil {
+			return !errors.Is(err, ErrRefused), err
+		}
+		if err := s.show(event); err != nil {
+			return false, err
+		}
+		s.hello = client.Resumption()
+	}
+	return false, nil
+}
+
+func (s *session) show(e Event) error {
+	s.shown = s.shown[:0]
+	switch e.Kind {
+	case Exit:
+		s.outcome.Exited, s.outcome.Status = true, e.Status
+		return nil
+	case Notice:
+		s.outcome.Dropped = true
+		return nil
+	case Resized:
+		return nil
+	case Screen:
+		s.outcome.Skipped = s.outcome.Skipped || e.Skipped
+		s.filter = filter{}
+		if !s.hello.Resume { // scroll what the user had out of the way
+			s.shown = append(s.shown, strings.Repeat("\n", max(0, s.hello.Size.Rows-1))...)
+		}
+	case Output:
+	}
+	s.filter.pass(e.Data, func(b []byte) { s.shown = append(s.shown, b...) }, func(sequence) {})
+	for p := range pieces(s.shown) {
+		if p[0] == esc {
+			s.modes.note(p)
+		}
+	}
+	_, err := s.Out.Write(s.shown)
+	return err
+}
+
+func (s *session) readKeys(ctx context.Context, stop context.CancelCauseFunc) {
+	err := ReadUntil(ctx, s.In, func(b []byte) bool {
+		n := detachKey(b)
+		// With no way to type, Ctrl-C can only be meant for the viewer.
+		detach := n < len(b) || s.ReadOnly && bytes.IndexByte(b, 3) >= 0
+		if n > 0 && !s.ReadOnly {
+			s.queue(ctx, bytes.Clone(b[:n]))
+		}
+		if detach && n > 0 {
+			time.Sleep(redialPause) // for the keys before it to leave
+		}
+		return !detach
+	})
+	// The end of a pipe or a file leaves the output to be watched.
+	if err == nil || s.console.cooked != nil {
+		stop(errDetached)
+	}
+}
+
+func (s *session) queue(ctx context.Context, keys []byte) {
+	select {
+	case s.keys <- keys:
+		return
+	default:
+	}
+	if s.console.cooked == nil { // a file can wait, and has no one to detach
+		select {
+		case s.keys <- keys:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// detachKey finds Ctrl-] in b, as a byte or as xterm's and kitty's keyboard
+// protocols spell it. It returns len(b) if there is none.
+func detachKey(b []byte) int {
+	const locks = 64 | 128 // Caps Lock and Num Lock
+	at := 0
+	for p := range pieces(b) {
+		if i := bytes.IndexByte(p, 0x1d); i >= 0 {
+			return at + i
+		}
+		var key, modifiers int
+		switch fields := bytes.Split(p, []byte(";")); {
+		case p[0] != esc || len(fields) < 2:
+		case sequence(p).command().simple() == 'u':
+			key, modifiers = sequence(p).param(0), sequence("\x1b["+string(fields[1])).param(0)
+		case sequence(p).command().simple() == '~' && sequence(p).param(0) == 27:
+			key, modifiers = sequence(p).param(2), sequence(p).param(1)
+		}
+		if key == ']' && (modifiers-1)&^locks == ctrl {
+			return at
+		}
+		at += len(p)
+	}
+	return at
+}

@@ -1,0 +1,161 @@
+package term
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"sandboxd/internal/frame"
+)
+
+const (
+	maxViewers = 64
+	helloTime  = 10 * time.Second
+	// repaintPause is the least time between two screens for a viewer that cannot keep up.
+	repaintPause = 200 * time.Millisecond
+)
+
+// Serve shows the terminal to the viewer at the other end of conn, until it
+// leaves, the program ends or ctx does, and closes conn. With readOnly the
+// viewer can neither type nor resize, whatever it says.
+func (t *Terminal) Serve(ctx context.Context, conn io.ReadWriteCloser, readOnly bool) error {
+	var listening sync.WaitGroup
+	defer listening.Wait()
+	defer conn.Close()
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	context.AfterFunc(ctx, func() { conn.Close() })
+
+	v := viewer{Terminal: t, conn: frame.New(conn, frame.Chunk), wake: make(chan struct{}, 1)}
+	late := time.AfterFunc(helloTime, leave)
+	kind, hello, err := v.conn.Read()
+	late.Stop()
+	if err != nil {
+		return err
+	}
+	if kind != kindHello || len(hello) < helloBytes || hello[0] != wireVersion {
+		return v.refuse(errProtocol)
+	}
+	if !v.join() {
+		return v.refuse(fmt.Errorf("the terminal has %d viewers, which is its limit", maxViewers))
+	}
+	defer v.part()
+	readOnly = readOnly || hello[1]&flagReadOnly != 0
+	if size := sizeFrom(hello[2:]); !readOnly && size != (Size{}) {
+		t.Resize(size)
+	}
+	resume := hello[1]&flagResume != 0
+	v.next = binary.BigEndian.Uint64(hello[2+sizeBytes:])
+	listening.Go(func() {
+		defer leave()
+		v.listen(ctx, readOnly)
+	})
+	if !resume {
+		err = v.repaint(false)
+	}
+	if err == nil {
+		err = v.follow(ctx)
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+type viewer struct {
+	*Terminal
+	conn *frame.Conn
+	wake chan struct{}
+
+	// Owned by the goroutine of Serve.
+	next    uint64
+	told    Size
+	painted time.Time
+}
+
+func (v *viewer) refuse(why error) error {
+	_ = v.conn.Write(kindRefusal, []byte(why.Error()))
+	return why
+}
+
+func (v *viewer) join() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if len(v.viewers) >= maxViewers {
+		return false
+	}
+	v.viewers[v.wake] = struct{}{}
+	return true
+}
+
+func (v *viewer) part() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.viewers, v.wake)
+}
+
+func (v *viewer) listen(ctx context.Context, readOnly bool) {
+	for {
+		kind, body, err := v.conn.Read()
+		switch {
+		case err != nil:
+			return
+		case readOnly:
+		case kind == kindResize && len(body) >= sizeBytes:
+			v.Resize(sizeFrom(body))
+		case kind == kindInput:
+			if err := v.hold(ctx, func() error { return v.write(body) }); err != nil && !errors.Is(err, ErrEnded) {
+				_ = v.conn.Write(kindNotice, []byte(err.Error()))
+			}
+		}
+	}
+}
+
+func (v *viewer) repaint(skipped bool) error {
+	var paint []byte
+	v.current(func(s *screen) { paint, v.next, v.told = s.paint(), v.emulated, s.size })
+	v.painted = time.Now()
+	header := append(v.told.append(binary.BigEndian.AppendUint64(nil, v.next)), 0)
+	if skipped {
+		header[screenHeader-1] = 1
+	}
+	return v.conn.Write(kindScreen, header, paint)
+}
+
+func (v *viewer) follow(ctx context.Context) (err error) {
+	var buf []byte
+	for ended := false; err == nil; {
+		v.mu.Lock()
+		held, size, exit := v.holds(v.next), v.size, v.exit
+		if held {
+			buf = v.output(buf[:0], v.next, frame.Chunk)
+		}
+		v.mu.Unlock()
+		switch {
+		case !held:
+			_ = v.pause(ctx, repaintPause-time.Since(v.painted))
+			err = v.repaint(true)
+		case size != v.told:
+			v.told = size
+			err = v.conn.Write(kindSize, size.append(nil))
+		case len(buf) > 0:
+			v.next += uint64(len(buf))
+			err = v.conn.Write(kindOutput, buf)
+		case ended:
+			return v.conn.Write(kindExit, []byte{byte(exit)})
+		default:
+			select {
+			case <-v.wake:
+			case <-v.ended:
+				ended = true
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	}
+	return err
+}
