@@ -30,6 +30,8 @@ func suites() []suite {
 		{"start", startSuite},
 		{"memory", memorySuite},
 		{"idle", idleSuite},
+		{"tools", toolsSuite},
+		{"repository", repositorySuite},
 	}
 }
 

@@ -30,12 +30,17 @@ type target struct {
 	factor float64 // at least this many times as good as
 	peer   string  // this column
 	atMost float64
+	// slowdown, in place of factor, is how many times the peer's time it may take.
+	slowdown float64
 }
 
 func (t target) String() string {
 	var parts []string
 	if t.factor > 0 {
 		parts = append(parts, fmt.Sprintf("%gx %s", t.factor, t.peer))
+	}
+	if t.slowdown > 0 {
+		parts = append(parts, fmt.Sprintf("at most %gx %s", t.slowdown, t.peer))
 	}
 	if t.atMost > 0 {
 		parts = append(parts, fmt.Sprintf("at most %g", t.atMost))
@@ -58,7 +63,7 @@ func (r row) judge() (ratio, verdict string) {
 	}
 	scale := math.Pow10(r.decimals)
 	met := r.target.atMost == 0 || math.Round(ours.median()*scale)/scale <= r.target.atMost
-	if r.target.factor > 0 {
+	if r.target.peer != "" {
 		peer := r.cell(r.target.peer)
 		if len(peer.samples) == 0 {
 			return "", "unknown"
@@ -69,6 +74,9 @@ func (r row) judge() (ratio, verdict string) {
 		}
 		// Rounded down, so that a miss never reads as the target.
 		ratio, met = fmt.Sprintf("%.2fx", math.Floor(times*100)/100), met && times >= r.target.factor
+		if r.target.slowdown > 0 {
+			ratio, met = fmt.Sprintf("%.2fx", math.Ceil(100/times)/100), met && 1/times <= r.target.slowdown
+		}
 	}
 	if met {
 		return ratio, "met"

@@ -17,8 +17,9 @@ func TestAVerdictFollowsFromTheMedians(t *testing.T) {
 		"an outlier":      {row{target: twice}, figures(20, 1, 21), figures(9, 11), "2.00x met"},
 		"a near miss":     {row{target: twice}, figures(19.999), figures(10), "1.99x missed"},
 		"lower is better": {row{target: twice, lowerIsBetter: true}, figures(2), figures(10), "5.00x met"},
-		"over the cap":    {row{target: target{2, pasta, 1}, lowerIsBetter: true}, figures(2), figures(10), "5.00x missed"},
+		"over the cap":    {row{target: target{factor: 2, peer: pasta, atMost: 1}, lowerIsBetter: true}, figures(2), figures(10), "5.00x missed"},
 		"no peer":         {row{target: twice}, figures(20), cell{failures: []error{errMissing}}, " unknown"},
+		"a little slow":   {row{target: target{slowdown: 1.1, peer: pasta}, lowerIsBetter: true}, figures(11.01), figures(10), "1.11x missed"},
 		"one stall":       {row{target: twice}, cell{samples: []float64{99}, failures: []error{errStalled}}, figures(1), " missed"},
 	} {
 		c.ours.column, c.peer.column = sandboxd, pasta

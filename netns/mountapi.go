@@ -12,9 +12,11 @@ import (
 // redirected between the look-up of a path and its use.
 
 // openBeneath opens path below dir, and fails at any symbolic link.
-func openBeneath(dir int, path string) (int, error) {
+func openBeneath(dir int, path string) (int, error) { return openWith(dir, path, 0) }
+
+func openWith(dir int, path string, flags uint64) (int, error) {
 	return unix.Openat2(dir, "./"+path, &unix.OpenHow{
-		Flags:   unix.O_PATH | unix.O_CLOEXEC,
+		Flags:   unix.O_PATH | unix.O_CLOEXEC | flags,
 		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
 	})
 }
@@ -44,6 +46,10 @@ func clone(dir int, m Mount) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(source)
+	return cloneOpen(source, m)
+}
+
+func cloneOpen(source int, m Mount) (int, error) {
 	fd, err := unix.OpenTree(source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err != nil {
 		return -1, err

@@ -31,6 +31,8 @@ func (p *parent) handle(j job) error {
 		files, err = openTerminal()
 	case j.Start != nil:
 		r.PID, err = p.start(*j.Start, j.files)
+	case j.Protect != nil:
+		err = protect(*j.Protect)
 	case j.Signal != nil:
 		err = p.signal(*j.Signal)
 	case j.Sockets != 0:

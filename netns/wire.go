@@ -28,6 +28,7 @@ type request struct {
 	Start    *startRequest
 	Signal   *signalRequest
 	Sockets  int // their address family
+	Protect  *Protection
 }
 
 type beginRequest struct {

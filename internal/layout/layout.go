@@ -64,16 +64,20 @@ func Plan(req Request) (Layout, error) {
 	if err != nil {
 		return Layout{}, err
 	}
+	work, err := p.written.Resolve(req.WorkDir)
+	if err != nil {
+		return Layout{}, fmt.Errorf("the working folder: %w", err)
+	}
+	repo, err := p.findGit(work.Path, etc)
+	if err != nil {
+		return Layout{}, err
+	}
 	system, err := netns.System(etc)
 	if err != nil {
 		return Layout{}, err
 	}
 	p.tree = newTree(system)
 
-	work, err := p.written.Resolve(req.WorkDir)
-	if err != nil {
-		return Layout{}, fmt.Errorf("the working folder: %w", err)
-	}
 	home := privateHome(req.Dirs, work.Path)
 	if err := p.mountHome(home); err != nil {
 		return Layout{}, err
@@ -93,6 +97,9 @@ func Plan(req Request) (Layout, error) {
 		p.notices = append(p.notices, fmt.Sprintf(
 			"%s is not shared, because %s; the command starts in its private home. Start in a project's folder, or use --ro or --rw",
 			work.Path, unfit))
+	}
+	if err := p.addGit(repo, work.Path); err != nil {
+		return Layout{}, err
 	}
 	p.addTools()
 	if err := p.hideOwn(); err != nil {

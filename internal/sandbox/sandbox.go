@@ -18,6 +18,7 @@ import (
 	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/gate"
+	"sandboxd/internal/gitguard"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/layout"
 	"sandboxd/internal/ports"
@@ -69,6 +70,7 @@ type Sandbox struct {
 	dir     string
 	environ layout.Environ
 	limits  limits
+	git     *gitguard.Guard
 
 	ctx     context.Context // ends, with a cause, when a server fails
 	stop    context.CancelCauseFunc
@@ -110,6 +112,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 		Timeout:  time.Duration(s.limits.timeout),
 	})
 	if err != nil {
+		s.closeGit()
 		return nil, err
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
@@ -120,6 +123,9 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	})
 	s.Ports = ports.New(s.Box, s.Gate)
 	if err := s.serveNetwork(sockets, exit{s.Gate, pool, c.Policy.Network.Pool.Value}); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := s.git.Start(s.Box, s.stop); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if err := cmp.Or(s.limits.apply(), s.Ports.Add(ctx, slices.Concat(c.Policy.Ports.Publish, c.Policy.Ports.Host)...)); err != nil {
@@ -168,6 +174,9 @@ func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
 	if sshAgent != "" {
 		s.environ.Set(agentVariable, sshAgent)
 	}
+	if err := s.planGit(c, view); err != nil {
+		return nil, err
+	}
 	self, err := os.Executable()
 	// It is optional because an upgrade may have removed it.
 	return append(view.Mounts, netns.Mount{Source: self, Target: Program, Optional: true}), err
@@ -209,6 +218,7 @@ func (s *Sandbox) serve(what string, serve func(context.Context) error) {
 // connections and completes the log, in that order.
 func (s *Sandbox) Close() error {
 	s.Box.Close()
+	s.closeGit()
 	s.Notices = append(s.Notices, s.limits.close(s.Box)...)
 	if s.Inside != nil {
 		s.Inside.Close()

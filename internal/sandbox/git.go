@@ -1,0 +1,30 @@
+package sandbox
+
+import (
+	"sandboxd/internal/gitguard"
+	"sandboxd/internal/layout"
+)
+
+func (s *Sandbox) planGit(c Config, view layout.Layout) (err error) {
+	s.environ.Set("GIT_CONFIG_SYSTEM", gitguard.SystemConfig) // a git outside /usr looks elsewhere
+	var named []string
+	for _, p := range c.Policy.Files.Write {
+		named = append(named, p.Expand(c.Dirs.Home))
+	}
+	s.git, err = gitguard.New(gitguard.Config{
+		User:  gitguard.User{Home: c.Dirs.Home, Getenv: c.Environ.Get},
+		State: c.Dirs.State, Dir: view.Dir, Mounts: view.Mounts, Named: named,
+	})
+	return err
+}
+
+// closeGit must follow the end of every process.
+func (s *Sandbox) closeGit() {
+	if s.git == nil {
+		return
+	}
+	notices, err := s.git.Close()
+	if s.Notices = append(s.Notices, notices...); err != nil {
+		s.stop(err)
+	}
+}
