@@ -180,8 +180,8 @@ func TestControlSocketRefusesASandboxThatIsShownIt(t *testing.T) {
 	h.env = usual[:len(usual):len(usual)]
 	script := "cd " + shown + "/state/agents/*; curl -s --unix-socket control -d {} http://supervisor/v1/identity"
 	wantContains(t, h.exec("sh", "-c", script).ok().stdout, `"mode":"enforce"`)
-	inside := h.sh(script+"; ls", "--ro", shown).ok().stdout
-	wantContains(t, inside, "control")
+	inside := h.sh(script, "--ro", shown).ok().stdout
+	wantContains(t, inside, "only the owner")
 	wantLacks(t, inside, `"mode"`)
 }
 

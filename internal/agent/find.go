@@ -37,7 +37,7 @@ func Live(d dirs.Dirs) ([]Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if e.Alive && e.ID != "" { // one without a record has yet to read its policy
+		if e.Alive && e.ID != "" { // one without a record has yet to look for changes
 			live = append(live, e)
 		}
 	}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/gate"
@@ -23,25 +25,37 @@ func ownStore(folder string) dirs.Dirs { return dirs.Dirs{State: folder} }
 // livePolicy keeps a gate's rules in step with where they come from.
 type livePolicy struct {
 	source project.Source
+	begun  atomic.Bool // gate and folder are set; until then no command runs
+	gate   *gate.Gate
 	folder *folder
 	seen   atomic.Uint64 // the stamp that the gate's rules are no older than
 
 	mu       sync.Mutex    // held by a reload
-	gate     *gate.Gate    // set before any command runs
 	good     []policy.Rule // from the last load that worked
 	compiled *policy.Policy
 	failure  error // of the last reload
 	cut      int   // connections that no report has counted yet
 }
 
+// begin comes once commands can find the folder. A change since the policy was
+// read, which was no earlier than started, may have missed it.
+func (l *livePolicy) begin(g *gate.Gate, f *folder, started time.Time) {
+	const coarsest = 2 * time.Second // of file systems' times
+	l.gate, l.folder = g, f
+	if info, err := os.Stat(l.source.Dirs.Rules()); err == nil && info.ModTime().After(started.Add(-coarsest)) {
+		l.seen.Store(1) // which no stamp is
+	}
+	l.begun.Store(true)
+}
+
 // catchUp returns once the gate has the rules of the present stamp.
 func (l *livePolicy) catchUp() {
-	if l.folder.stamp.value() == l.seen.Load() {
+	if !l.begun.Load() || l.folder.stamp.value() == l.seen.Load() {
 		return
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if stamp := l.folder.stamp.value(); stamp != l.seen.Load() && l.gate != nil {
+	if stamp := l.folder.stamp.value(); stamp != l.seen.Load() {
 		l.reload()
 		l.seen.Store(stamp)
 	}

@@ -60,23 +60,29 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		Version: recordVersion, ID: c.ID, Name: cmp.Or(c.Name, c.ID), Kind: c.Kind, PID: os.Getpid(),
 		Started: time.Now().UTC(), Dir: c.Source.Folder, Project: c.Source.Root, Command: c.Command,
 	}}
-	var err error
-	if s.folder, err = claim(c.Source.Dirs, s.record); err != nil {
-		return nil, err
-	}
 	s.life, s.stop = context.WithCancel(context.Background())
-	s.work.Go(func() { sweepSome(c.Source.Dirs) })
-	if err := s.startSandbox(ctx); err != nil {
+	// The folder is made while init starts, which hides its cost.
+	claimed := make(chan error)
+	s.work.Go(func() {
+		var err error
+		s.folder, err = claim(c.Source.Dirs, s.record)
+		claimed <- err
+		sweepSome(c.Source.Dirs)
+	})
+	err := s.startSandbox(ctx)
+	if unclaimed := <-claimed; err == nil && unclaimed != nil {
+		err = errors.Join(unclaimed, s.sandbox.Close())
+	}
+	if err != nil {
 		s.close()
 		return nil, err
 	}
+	s.rules.begin(s.sandbox.Gate, s.folder, s.record.Started)
 	s.work.Go(func() { serve(s.life, ownerOnly{s.folder.control, s.rules.catchUp}, s.controlRoutes) })
 	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes) })
 	return s, nil
 }
 
-// startSandbox reads the policy once the folder is there, so that a change
-// either comes before the reading or finds this supervisor.
 func (s *Supervisor) startSandbox(ctx context.Context) error {
 	c := s.config
 	file, err := c.Source.Load()
@@ -84,17 +90,11 @@ func (s *Supervisor) startSandbox(ctx context.Context) error {
 		return err
 	}
 	s.mode = file.Network.Mode.Value
-	l := &s.rules
-	l.source, l.folder, l.good = c.Source, s.folder, file.Rules()
+	s.rules.source, s.rules.good = c.Source, file.Rules()
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
-		Project: c.Source.Root, CatchUp: l.catchUp,
+		Project: c.Source.Root, CatchUp: s.rules.catchUp,
 		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: file,
 	})
-	if err == nil {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.gate = s.sandbox.Gate
-	}
 	return err
 }
 
@@ -161,5 +161,7 @@ func (s *Supervisor) Mode() policy.Mode { return s.mode }
 func (s *Supervisor) close() {
 	s.stop()
 	s.work.Wait()
-	s.folder.remove()
+	if s.folder != nil {
+		s.folder.remove()
+	}
 }
