@@ -171,18 +171,20 @@ func TestAgentCannotChangeItsOwnPolicy(t *testing.T) {
 	server.wantAccepts(0)
 }
 
-func TestControlSocketRefusesASandboxThatIsShownIt(t *testing.T) {
+func TestControlSocketRefusesTheOwnersUIDFromASandbox(t *testing.T) {
 	h := newHost(t)
-	h.need("curl")
-	usual := h.env
-	shown := h.ownHome("shown")
-	h.sandbox()
-	h.env = usual[:len(usual):len(usual)]
-	script := "cd " + shown + "/state/agents/*; curl -s --unix-socket control -d {} http://supervisor/v1/identity"
-	wantContains(t, h.exec("sh", "-c", script).ok().stdout, `"mode":"enforce"`)
-	inside := h.sh(script, "--ro", shown).ok().stdout
-	wantContains(t, inside, "only the owner")
-	wantLacks(t, inside, `"mode"`)
+	home := h.ownHome("own")
+	s := h.sandbox()
+	control := h.Host.Path(home + "/state/agents/" + s.env["SANDBOXD_AGENT"] + "/control")
+	h.sh("test -e " + home + "/state/agents").fails()
+
+	// As if the sandbox had been shown the folder.
+	conn, err := s.Dial("unix", control)
+	check(t, err)
+	_, _ = io.WriteString(conn, "POST /v1/identity HTTP/1.1\r\nHost: s\r\nContent-Length: 2\r\n\r\n{}") // it may be closed already
+	answer, _ := io.ReadAll(conn)
+	wantContains(t, string(answer), "403", "only the owner")
+	wantContains(t, h.sandboxd("policy", "reload").ok().stdout, "in force")
 }
 
 func TestDenialNamesTheCommandThatMendsIt(t *testing.T) {

@@ -11,15 +11,15 @@ import (
 
 type question struct{ ID, Rule string }
 
-// awaitQuestions waits until exactly so many are open.
-func (h *host) awaitQuestions(count int) []question {
+// awaitQuestion waits until exactly one is open.
+func (h *host) awaitQuestion() question {
 	h.t.Helper()
 	var listed struct{ Data []question }
-	eventually(h.t, fmt.Sprint(count, " questions"), func() bool {
+	eventually(h.t, "a question", func() bool {
 		check(h.t, json.Unmarshal([]byte(h.sandboxd("approve", "--list", "--json").ok().stdout), &listed))
-		return len(listed.Data) == count
+		return len(listed.Data) == 1
 	})
-	return listed.Data
+	return listed.Data[0]
 }
 
 // fetcher is a sandbox in ask mode that fetches each host that it is given, in the background.
@@ -59,7 +59,7 @@ func TestAnswersLastOnceForTheRunOrAlways(t *testing.T) {
 			answer := func(span ...string) {
 				t.Helper()
 				ends := f.fetch(api)
-				q := h.awaitQuestions(1)[0]
+				q := h.awaitQuestion()
 				wantEqual(t, "rule", q.Rule, api)
 				f.expect("sandboxd approve " + q.ID)
 				follower.expect(q.ID)
@@ -95,7 +95,7 @@ func TestNoAnswerMeansNo(t *testing.T) {
 
 	f := h.fetcher()
 	f.fetch(other)
-	h.awaitQuestions(1)
+	h.awaitQuestion()
 	wantContains(t, f.wait().ok().stderr, "denied "+other+":80")
 	wantContains(t, h.run("--ask-timeout", "1h", "--", "true").exits(125).stderr, "up to 2m")
 }
@@ -109,7 +109,7 @@ func TestApprovalOpensNeitherADenyRuleNorTheGuard(t *testing.T) {
 	f.fetch(api)("failed")
 	f.fetch(lab.HostIP)("failed")
 	ends := f.fetch(other)
-	h.sandboxd("approve", h.awaitQuestions(1)[0].ID).ok()
+	h.sandboxd("approve", h.awaitQuestion().ID).ok()
 	ends("failed")
 	wantEqual(t, "reason", h.logged("deny", other, 80).Reason, "loopback-address")
 	local.wantAccepts(0)
@@ -121,10 +121,10 @@ func TestQuestionLeavesAFullScreenAlone(t *testing.T) {
 		` >/dev/null 2>&1; printf '1mdrawn'; read _`
 	s := h.onTerminal("sandboxd", "run", "--mode", "ask", "--", "sh", "-c", script)
 	s.shows("\r\nsandboxd: " + api + " waits")
-	h.sandboxd("reject", h.awaitQuestions(1)[0].ID).ok()
+	h.sandboxd("reject", h.awaitQuestion().ID).ok()
 	s.shows("\x1b[?1049h")
 	drawing := s.seen
-	h.sandboxd("reject", h.awaitQuestions(1)[0].ID).ok()
+	h.sandboxd("reject", h.awaitQuestion().ID).ok()
 	s.shows("\x1b[31mdrawn")
 	s.shows("\x1b]9;sandboxd: " + other + " waits")
 	s.shows("\x1b[23;2t")
