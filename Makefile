@@ -7,7 +7,7 @@ export CGO_ENABLED := 0
 
 # The outside programs that tests drive, as PROGRAM:DEBIAN-PACKAGE.
 TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
-	node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
+	dbus-daemon:dbus node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
 	bwrap:bubblewrap chromium:chromium gdb:gdb strace:strace
 

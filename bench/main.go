@@ -28,6 +28,7 @@ func suites() []suite {
 	return []suite{
 		{"network", networkSuite},
 		{"start", startSuite},
+		{"ports", portsSuite},
 		{"memory", memorySuite},
 		{"idle", idleSuite},
 		{"tools", toolsSuite},

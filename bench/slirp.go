@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -20,7 +21,7 @@ func (r *rig) slirp(name string, mtu int) contender {
 
 // startSlirp does what a container runtime would, since slirp4netns only joins
 // a namespace: it holds the command there until the network is ready.
-func (r *rig) startSlirp(mtu int, argv []string) (*process, error) {
+func (r *rig) startSlirp(mtu int, argv []string, flags ...string) (*process, error) {
 	// It uploads faster with the congestion control that sandboxd also picks.
 	const script = `echo reno >/proc/sys/net/ipv4/tcp_congestion_control; read _ && exec "$@"`
 	held := command(append([]string{"sh", "-c", script, "sh"}, argv...)...)
@@ -31,21 +32,21 @@ func (r *rig) startSlirp(mtu int, argv []string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := r.attachSlirp(p, mtu); err != nil {
+	if err := r.attachSlirp(p, mtu, flags); err != nil {
 		p.kill()
 		return nil, err
 	}
 	return p, nil
 }
 
-func (r *rig) attachSlirp(p *process, mtu int) error {
+func (r *rig) attachSlirp(p *process, mtu int, flags []string) error {
 	ready, theirs, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer ready.Close()
-	helper := command("slirp4netns", "--configure", "--mtu", strconv.Itoa(mtu), "--ready-fd=3",
-		strconv.Itoa(p.cmd.Process.Pid), "tap0")
+	helper := command(slices.Concat([]string{"slirp4netns", "--configure", "--mtu", strconv.Itoa(mtu), "--ready-fd=3"}, flags,
+		[]string{strconv.Itoa(p.cmd.Process.Pid), "tap0"})...)
 	helper.ExtraFiles = []*os.File{theirs}
 	p.helper, err = startProcess(r.Host, helper)
 	theirs.Close()

@@ -86,6 +86,9 @@ func cutLast(text string) (before, after string) {
 
 func parsePublish(text string) (PortGrant, *Error) {
 	const fix = "write [ADDR:][HOSTPORT:]PORT, such as 3000, 8080:3000 or 0.0.0.0:8080:3000"
+	if strings.HasPrefix(text, ":") { // which means every address to some programs
+		return PortGrant{}, problem(fix+", with an IPv6 address in brackets", "%s starts with a colon", quote(text))
+	}
 	rest, last := cutLast(text)
 	port, err := parseOnePort(last, fix)
 	if err != nil {
