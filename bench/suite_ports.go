@@ -7,8 +7,6 @@ import (
 	"net"
 	"os"
 	"strings"
-
-	"sandboxd/integration/lab"
 )
 
 // portsSuite has the server in the sandbox, and the client on the host's loopback.
@@ -58,7 +56,7 @@ func (r *rig) measurePort(w workload, c contender) (float64, error) {
 }
 
 func (r *rig) publishBySlirp(argv ...string) (*process, error) {
-	const api = lab.Scratch + "/slirp.sock"
+	const api = homeDir + "/slirp.sock"
 	defer os.Remove(api)
 	p, err := r.startSlirp(65520, argv, "--api-socket", api)
 	if err != nil {

@@ -202,6 +202,7 @@ func TestPortsAreAddedAndDeletedWhileRunning(t *testing.T) {
 	wantShut(t, h.Host.Dial, "127.0.0.1:4001")
 	wantShut(t, h.Host.Dial, "127.0.0.1:3001")
 	wantContains(t, h.sandboxd("port", "delete", "3000", "3001").exits(1).stderr, "has no --publish 3001")
+	h.sandboxd("policy", "deny", other).ok() // a change of rules leaves grants alone
 	wantEcho(t, inward, "still open")
 
 	h.sandbox("--name", "second")
