@@ -18,8 +18,8 @@ import (
 	"sandboxd/integration/lab"
 )
 
-// serveEcho listens inside the sandbox until the test ends or the listener is closed.
-func (s *sandbox) serveEcho(address string) net.Listener {
+// serveEcho listens inside the sandbox until the test ends.
+func (s *sandbox) serveEcho(address string) {
 	s.t.Helper()
 	listener, err := s.net.Listen("tcp", address)
 	check(s.t, err)
@@ -41,7 +41,6 @@ func (s *sandbox) serveEcho(address string) net.Listener {
 		listener.Close()
 		running.Wait()
 	})
-	return listener
 }
 
 func dialFrom(t *testing.T, m *lab.Machine, address string) net.Conn {
