@@ -31,7 +31,8 @@ func suites() []suite {
 		{"ports", portsSuite},
 		{"memory", memorySuite},
 		{"idle", idleSuite},
-		{"tools", toolsSuite},
+		{"clone", cloneSuite},
+		{"npm", npmSuite},
 		{"repository", repositorySuite},
 	}
 }

@@ -26,42 +26,44 @@ const (
 	originDir   = lab.Scratch + "/origin.git"
 )
 
-// toolsSuite times whole commands against mocks that answer at once, which
-// hides none of the sandbox's cost behind a network's.
-func toolsSuite(r *rig) []table {
+func cloneSuite(r *rig) []table {
+	return r.timeTool("`git clone`, 5,000 files and 2,000 commits, ms", serveRepository, "d99/f4999.js",
+		"git", "clone", "-q", "http://"+mockAddress+"/origin.git", ".")
+}
+
+func npmSuite(r *rig) []table {
+	return r.timeTool("`npm install`, 200 packages of 15 files, ms", serveRegistry, "node_modules/p199/f13.js",
+		"npm", "install", "--prefix", ".", "--cache", "cache", "--registry", "http://"+mockAddress+"/npm/",
+		"--no-audit", "--no-fund", "--no-update-notifier", "--silent", "p0")
+}
+
+// timeTool times a whole command, which must make the file result. Its mock
+// answers at once, so no network's delay hides the sandbox's cost.
+func (r *rig) timeTool(label string, serve func(*http.ServeMux) error, result string, argv ...string) []table {
 	mux := http.NewServeMux()
-	listener, unserved := r.Far.Listen("tcp", strings.TrimPrefix(mockAddress, hostsName))
-	if unserved == nil {
+	listener, unready := r.Far.Listen("tcp", strings.TrimPrefix(mockAddress, hostsName))
+	if unready == nil {
 		server := http.Server{Handler: mux}
 		defer server.Close()
 		go server.Serve(listener) //nolint:errcheck // the clients report it
+		unready = serve(mux)
 	}
-	measure := func(label string, serve func(*http.ServeMux) error, result string, argv ...string) row {
-		unready := errors.Join(unserved, serve(mux))
-		contenders := []contender{
-			{name: unsandboxed, start: r.startIn(projectDir)},
-			{name: sandboxd, start: r.startIn(projectDir, sandboxdPath, "run", "--network", "transparent", "--allow-private", mockAddress, "--")},
+	contenders := []contender{
+		{name: unsandboxed, start: r.startIn(projectDir)},
+		{name: sandboxd, start: r.startIn(projectDir, sandboxdPath, "run", "--network", "transparent", "--allow-private", mockAddress, "--")},
+	}
+	timing := row{label: label, lowerIsBetter: true, target: target{slowdown: 1.1, peer: unsandboxed}}
+	timing.cells = alternate(label, r.rounds, contenders, func(c contender) (float64, error) {
+		if err := errors.Join(unready, os.RemoveAll(projectDir), os.Mkdir(projectDir, 0o755)); err != nil {
+			return 0, err
 		}
-		timing := row{label: label, lowerIsBetter: true, target: target{slowdown: 1.1, peer: unsandboxed}}
-		timing.cells = alternate(label, r.rounds, contenders, func(c contender) (float64, error) {
-			if err := errors.Join(unready, os.RemoveAll(projectDir), os.Mkdir(projectDir, 0o755)); err != nil {
-				return 0, err
-			}
-			took, err := timeCommand(c, argv...)
-			if err == nil {
-				_, err = os.Stat(projectDir + "/" + result)
-			}
-			return took, err
-		})
-		return timing
-	}
-	return []table{{"Everyday tools", []row{
-		measure("`git clone`, 5,000 files and 2,000 commits, ms", serveRepository, "d99/f4999.js",
-			"git", "clone", "-q", "http://"+mockAddress+"/origin.git", "."),
-		measure("`npm install`, 200 packages of 15 files, ms", serveRegistry, "node_modules/p199/f13.js",
-			"npm", "install", "--prefix", ".", "--cache", "cache", "--registry", "http://"+mockAddress+"/npm/",
-			"--no-audit", "--no-fund", "--no-update-notifier", "--silent", "p0"),
-	}}}
+		took, err := timeCommand(c, argv...)
+		if err == nil {
+			_, err = os.Stat(projectDir + "/" + result)
+		}
+		return took, err
+	})
+	return []table{{"Everyday tools", []row{timing}}}
 }
 
 func (r *rig) startIn(dir string, prefix ...string) func(...string) (*process, error) {
