@@ -159,6 +159,7 @@ func TestAgentCannotChangeItsOwnPolicy(t *testing.T) {
 	for _, command := range []string{"policy allow " + api, "policy deny x.example", "policy remove x.example", "policy reload", "approve", "approve abc", "reject abc"} {
 		wantContains(t, h.sh("sandboxd "+command).exits(1).stderr, "must be run outside the sandbox")
 	}
+	wantContains(t, h.sh("sandboxd policy show").ok().stderr, "not visible from inside")
 	post := "curl -s -o /dev/null -w '%{http_code} ' --abstract-unix-socket sandboxd -d {} http://supervisor/v1/"
 	h.sh(post + "identity;" + post + "reload;" + post + "answer;" + post + "questions").prints("200 404 404 404")
 

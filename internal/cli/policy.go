@@ -10,8 +10,8 @@ import (
 
 func newPolicy(out *output) *cobra.Command {
 	return group("policy", "Check and show policies",
-		newPolicyCheck(out),
-		newPolicyShow(out),
+		notOwnPolicy(out, newPolicyCheck(out)),
+		notOwnPolicy(out, newPolicyShow(out)),
 		newPolicyAllow(out),
 		newPolicyDeny(out),
 		newPolicyRemove(out),

@@ -94,3 +94,14 @@ func ownerOnly(cmd *cobra.Command) *cobra.Command {
 	}
 	return cmd
 }
+
+// notOwnPolicy keeps an agent from taking what a command reads in the private
+// home for the policy that it runs under.
+func notOwnPolicy(out *output, cmd *cobra.Command) *cobra.Command {
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		if sandbox.Within() {
+			out.warn("warning: this sandbox's own policy is not visible from inside; for that, '%s' must be run outside", cmd.CommandPath())
+		}
+	}
+	return cmd
+}
