@@ -46,9 +46,9 @@ func (h *host) outside(script string) result {
 }
 
 // paused starts a sandbox that runs after once its input is closed.
-func (h *host) paused(before, after string, flags ...string) *process {
+func (h *host) paused(before, after string) *process {
 	h.t.Helper()
-	p := h.start(h.runCommand(append(flags, "--", "sh", "-ec", before+"\necho paused; cat >/dev/null\n"+after)...))
+	p := h.start(h.runCommand("--", "sh", "-ec", before+"\necho paused; cat >/dev/null\n"+after))
 	p.expect("paused\n")
 	return p
 }
