@@ -5,11 +5,13 @@ package main
 import (
 	"os"
 
+	"sandboxd/internal/agent"
 	"sandboxd/internal/cli"
 	"sandboxd/internal/sandbox"
 )
 
 func main() {
 	sandbox.Init()
+	agent.Init()
 	os.Exit(cli.Main(os.Args[1:]))
 }

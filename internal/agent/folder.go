@@ -41,6 +41,10 @@ type Record struct {
 	Dir     string    `json:"dir"`     // the working folder
 	Project string    `json:"project"` // the folder whose added rules apply
 	Command []string  `json:"command"`
+
+	// Of background agents only.
+	Boot string  `json:"boot,omitempty"` // the kernel's id for the boot that it ran in
+	End  *Ending `json:"end,omitempty"`
 }
 
 // folder is a supervisor's own folder, held open.
@@ -49,6 +53,7 @@ type folder struct {
 	lock    *os.File
 	stamp   stamp
 	control *net.UnixListener
+	kept    bool // it outlasts the supervisor
 }
 
 func claim(d dirs.Dirs, r Record) (*folder, error) {
@@ -106,7 +111,9 @@ func (f *folder) remove() {
 		os.Remove(f.path) // only if empty: it may be another supervisor's
 		return
 	}
-	os.RemoveAll(f.path) // what stays is swept later
+	if !f.kept {
+		os.RemoveAll(f.path) // what stays is swept later
+	}
 	if f.stamp != nil {
 		_ = unix.Munmap(f.stamp) // the mapping would keep the lock
 	}

@@ -47,7 +47,7 @@ type Identity struct {
 }
 
 func (s *Supervisor) identity(context.Context, nothing) (Identity, error) {
-	r := s.record
+	r := s.Record()
 	return Identity{ID: r.ID, Name: r.Name, Started: r.Started, Dir: r.Dir, Project: r.Project, Mode: s.mode}, nil
 }
 

@@ -70,9 +70,13 @@ func (c call[In, Out]) do(ctx context.Context, client Client, in In) (out Out, e
 type stream[In, Item any] string
 
 func (s stream[In, Item]) route(answer func(ctx context.Context, in In, send func(Item) error) error) route {
+	return s.routeUpTo(maxRequest, answer)
+}
+
+func (s stream[In, Item]) routeUpTo(limit int64, answer func(ctx context.Context, in In, send func(Item) error) error) route {
 	return route{string(s), func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
+		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
 		if err == nil {
 			err = json.Unmarshal(body, &in)
 		}

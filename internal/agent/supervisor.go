@@ -12,9 +12,11 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sandboxd/internal/gate"
+	"sandboxd/internal/news"
 	"sandboxd/internal/project"
 	"sandboxd/internal/sandbox"
 	"sandboxd/netns"
@@ -41,6 +43,9 @@ type Supervisor struct {
 	rules   livePolicy
 
 	readingLog sync.Mutex
+	recording  sync.Mutex                 // guards record, once the sockets are served
+	background atomic.Pointer[background] // set once a background agent's command runs
+	changed    news.Bell                  // rung when the state may have
 
 	life context.Context // ends when the command has
 	stop context.CancelFunc
@@ -60,6 +65,9 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		Version: recordVersion, ID: c.ID, Name: cmp.Or(c.Name, c.ID), Kind: c.Kind, PID: os.Getpid(),
 		Started: time.Now().UTC(), Dir: c.Source.Folder, Project: c.Source.Root, Command: c.Command,
 	}}
+	if c.Kind == Background {
+		s.record.Boot = bootID()
+	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	// The folder is made while init starts, which hides its cost.
 	claimed := make(chan error)
@@ -106,6 +114,13 @@ func (s *Supervisor) controlRoutes() []route {
 		callReload.route(s.rules.report),
 		streamQuestions.route(s.questions),
 		callAnswer.route(s.answer),
+		streamInfo.route(s.watch),
+		callRename.route(s.rename),
+		callStop.route(s.beginStop),
+		callRead.route(s.read),
+		streamInput.routeUpTo(maxInput, s.input),
+		s.raw(rawAttach, s.attach),
+		s.raw(rawExec, s.exec),
 	}
 }
 
@@ -142,6 +157,10 @@ type Outcome struct {
 // supervisor. The Outcome is valid even with an error.
 func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 	defer s.close()
+	return s.run(terminal)
+}
+
+func (s *Supervisor) run(terminal Terminal) (Outcome, error) {
 	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(s.config.Command))
 	err = errors.Join(explainCommand(s.config.Command[0], err), s.sandbox.Close())
 	outcome := Outcome{Status: status, Warnings: s.Notices()}
@@ -153,7 +172,11 @@ func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 }
 
 // Record returns what the supervisor's folder says of it.
-func (s *Supervisor) Record() Record { return s.record }
+func (s *Supervisor) Record() Record {
+	s.recording.Lock()
+	defer s.recording.Unlock()
+	return s.record
+}
 
 // Mode returns what the sandbox does with a connection that no rule covers.
 func (s *Supervisor) Mode() policy.Mode { return s.mode }

@@ -45,6 +45,13 @@ func New(dir, agentID, agent string) *Log {
 	return l
 }
 
+// Rename gives later records another agent name. The id stays.
+func (l *Log) Rename(agent string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.agent = Text(agent)
+}
+
 // Ready reports whether an allowed connection could be recorded now, so that
 // a server is not even dialled for one that could not.
 func (l *Log) Ready() error {

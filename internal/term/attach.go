@@ -59,7 +59,7 @@ func (a Attachment) Run(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	s := &session{Attachment: a, keys: make(chan []byte, maxQueued), hello: Hello{ReadOnly: a.ReadOnly}}
-	if s.console, err = OpenConsole(a.In, a.Out); err != nil {
+	if s.console, err = OpenConsole(a.In); err != nil {
 		conn.Close()
 		return Outcome{}, err
 	}

@@ -13,15 +13,15 @@ import (
 
 // Console is the user's own terminal, in raw mode.
 type Console struct {
-	in, out *os.File
-	cooked  *xterm.State // nil if in is no terminal
+	in     *os.File
+	cooked *xterm.State // nil if in is no terminal
 	// Resized is signalled when the window changes.
 	Resized chan os.Signal
 }
 
 // OpenConsole makes in raw, if it is a terminal.
-func OpenConsole(in, out *os.File) (*Console, error) {
-	c := &Console{in: in, out: out, Resized: make(chan os.Signal, 1)}
+func OpenConsole(in *os.File) (*Console, error) {
+	c := &Console{in: in, Resized: make(chan os.Signal, 1)}
 	err := control(in, func(fd int) (err error) {
 		if xterm.IsTerminal(fd) {
 			c.cooked, err = xterm.MakeRaw(fd)

@@ -107,11 +107,19 @@ func (t *Terminal) SendKeys(ctx context.Context, names []string) error {
 	})
 }
 
+// CheckPrompt refuses a text that is too long.
+func CheckPrompt(text string) error {
+	if len(text) > MaxPrompt {
+		return hint.Wrap(fmt.Errorf("the prompt has %d bytes, and the limit is %d", len(text), MaxPrompt), "put it in a file, and name that in the prompt")
+	}
+	return nil
+}
+
 // Prompt pastes text and presses Enter. The status is then working until the
 // program has reacted and its screen has settled, so waiting can begin at once.
 func (t *Terminal) Prompt(ctx context.Context, text string) error {
-	if len(text) > MaxPrompt {
-		return hint.Wrap(fmt.Errorf("the prompt has %d bytes, and the limit is %d", len(text), MaxPrompt), "put it in a file, and name that in the prompt")
+	if err := CheckPrompt(text); err != nil {
+		return err
 	}
 	t.awaitReady(ctx)
 	return t.hold(ctx, func() error {

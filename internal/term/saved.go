@@ -21,15 +21,21 @@ type saved struct {
 	History []byte `json:"history"`
 }
 
+// Rested is signalled when output has paused for a second: a cheap time to Save.
+func (t *Terminal) Rested() <-chan struct{} { return t.rested }
+
 // Save writes the screen and what is above it, for Load.
 func (t *Terminal) Save(w io.Writer) error {
-	file := saved{Version: savedVersion}
-	t.current(func(s *screen) {
-		file.Size, file.Next, file.Screen, file.History = s.size, t.emulated, s.paint(), t.history.tail(historySize)
-	})
+	t.emulating.Lock()
 	t.mu.Lock()
-	file.Exit = t.exit
+	file, behind := saved{Version: savedVersion, Exit: t.exit, Screen: t.resting}, t.emulated != t.end
 	t.mu.Unlock()
+	if behind || t.screen != nil {
+		t.catchUp(false)
+		file.Screen = t.screen.paint()
+	}
+	file.Size, file.Next, file.History = t.size, t.emulated, t.history.tail(historySize)
+	t.emulating.Unlock()
 	return json.NewEncoder(w).Encode(file)
 }
 

@@ -189,6 +189,10 @@ func (t *Terminal) rest() bool {
 	if drop {
 		t.history.trim()
 		t.resting, t.screen, t.lag, t.history.lines = t.screen.paint(), nil, nil, slices.Clone(t.history.lines)
+		if t.restedAt != t.emulated {
+			t.restedAt = t.emulated
+			nudge(t.rested)
+		}
 	}
 	rests := t.screen == nil
 	t.emulating.Unlock()

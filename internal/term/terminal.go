@@ -9,7 +9,6 @@ package term
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -67,6 +66,7 @@ type Terminal struct {
 	typing  chan struct{} // held while writing to near
 	answers chan string   // the reader sends and closes; full means that the program does not read
 	stirred chan struct{} // asks judge to look
+	rested  chan struct{} // see Rested
 	ended   chan struct{} // closed once all output is in the ring
 	workers sync.WaitGroup
 	closing sync.Once
@@ -78,6 +78,7 @@ type Terminal struct {
 	history   history
 	lag       []byte // room for the output that the emulator has yet to see
 	used      time.Time
+	restedAt  uint64 // the number of the next byte, at the last rest
 
 	mu       sync.Mutex
 	ring     []byte // byte n is at n%ringSize
@@ -93,7 +94,7 @@ type Terminal struct {
 func newTerminal(size Size) *Terminal {
 	return &Terminal{
 		size: size.bounded(), began: time.Now(),
-		typing: make(chan struct{}, 1), stirred: make(chan struct{}, 1), ended: make(chan struct{}),
+		typing: make(chan struct{}, 1), stirred: make(chan struct{}, 1), rested: make(chan struct{}, 1), ended: make(chan struct{}),
 		viewers:  map[chan struct{}]struct{}{},
 		activity: activity{status: Starting, changed: make(chan struct{})},
 	}
@@ -147,22 +148,28 @@ func (t *Terminal) readOutput() {
 	defer close(t.ended)
 	defer close(t.answers)
 	var f filter
+	Follow(t.near, func(b []byte) { f.pass(b, t.keep, t.ask) })
+}
+
+// Follow passes what f yields to use, until f ends or its read deadline passes,
+// and then what it still holds. So a process that keeps a pipe or a terminal
+// open delays no one, and what was written before the deadline is not lost.
+func Follow(f *os.File, use func([]byte)) {
 	buf := make([]byte, readSize)
 	for {
-		n, err := t.near.Read(buf)
-		f.pass(buf[:n], t.keep, t.ask)
+		n, err := f.Read(buf)
 		if err != nil {
 			break
 		}
+		use(buf[:n])
 	}
-	// The kernel holds far less than this; the bound is for a process that goes on writing.
-	_ = control(t.near, func(fd int) error {
-		for left := ringSize; left > 0; {
-			n, err := unix.Read(fd, buf)
-			if n <= 0 && !errors.Is(err, unix.EINTR) {
+	_ = control(f, func(fd int) error {
+		for left := 1 << 20; left > 0; { // the most that a pipe holds
+			n, _ := unix.Read(fd, buf)
+			if n <= 0 {
 				break
 			}
-			f.pass(buf[:max(n, 0)], t.keep, func(sequence) {})
+			use(buf[:n])
 			left -= n
 		}
 		return nil
@@ -273,6 +280,16 @@ func (t *Terminal) Resize(size Size) {
 		_ = size.Apply(t.near) // fails only once the program has ended
 		t.wakeViewers()
 	})
+}
+
+// Leader returns the process id, as the caller sees it, of the terminal's session leader.
+func (t *Terminal) Leader() (pid int, err error) {
+	err = control(t.near, func(fd int) error {
+		session, err := unix.IoctlGetUint32(fd, unix.TIOCGSID)
+		pid = int(session)
+		return err
+	})
+	return pid, err
 }
 
 // Read returns the last lines of what a person would see, scrolling up if need

@@ -36,18 +36,6 @@ const (
 
 var errProtocol = errors.New("the other end does not speak the terminal's protocol")
 
-// AppendBinary appends a size as protocols carry it.
-func (s Size) AppendBinary(b []byte) ([]byte, error) { return s.append(b), nil }
-
-// UnmarshalBinary reads a size from the start of b.
-func (s *Size) UnmarshalBinary(b []byte) error {
-	if len(b) < sizeBytes {
-		return errProtocol
-	}
-	*s = sizeFrom(b)
-	return nil
-}
-
 func (s Size) append(b []byte) []byte {
 	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, uint16(s.Cols)), uint16(s.Rows))
 }
