@@ -93,6 +93,7 @@ func newRoot(out *output) *cobra.Command {
 		newWhoami(out),
 		newApprove(out),
 		newReject(out),
+		newHub(out),
 		newVersion(out),
 	)
 	return root

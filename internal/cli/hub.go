@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/hub"
+	"sandboxd/internal/hub/store"
+	"sandboxd/internal/hubapi"
+)
+
+// hubHost is what the commands on the hub's host share.
+type hubHost struct {
+	out                 *output
+	database, workspace string
+}
+
+func newHub(out *output) *cobra.Command {
+	h := &hubHost{out: out}
+	cmd := group("hub", "Run and manage the server that joins machines",
+		h.serve(), h.enrollKey(), h.workspaces(), h.machines(), h.backup(), h.restore())
+	cmd.PersistentFlags().StringVar(&h.database, "database", "",
+		"the SQLite file, as a path or a sqlite: `URL` (default: hub/hub.db in the state folder)")
+	return cmd
+}
+
+func hubStatePath(name string) (string, error) {
+	d, err := dirs.Find()
+	return filepath.Join(d.State, "hub", name), err
+}
+
+func (h *hubHost) path() (string, error) {
+	if h.database != "" {
+		return h.database, nil
+	}
+	return hubStatePath("hub.db")
+}
+
+// onStore makes a command that works on the database, beside any running hub.
+func (h *hubHost) onStore(run func(context.Context, *store.Store, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		path, err := h.path()
+		if err != nil {
+			return err
+		}
+		s, err := store.Open(cmd.Context(), path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(run(cmd.Context(), s, args), s.Close())
+	}
+}
+
+// inWorkspace gives cmd a --workspace flag, and runs it there.
+func (h *hubHost) inWorkspace(cmd *cobra.Command, run func(context.Context, *store.Store, store.Workspace, []string) error) *cobra.Command {
+	cmd.Flags().StringVar(&h.workspace, "workspace", hubapi.DefaultWorkspace, "the workspace's `NAME`")
+	cmd.RunE = h.onStore(func(ctx context.Context, s *store.Store, args []string) error {
+		w, err := s.Workspace(ctx, h.workspace)
+		if err != nil {
+			return err
+		}
+		return run(ctx, s, w, args)
+	})
+	return cmd
+}
+
+func (h *hubHost) serve() *cobra.Command {
+	c := hub.Config{Log: h.out.stderr}
+	cmd := &cobra.Command{
+		Use:     "serve",
+		Short:   "Run the hub in the foreground",
+		Example: "  sandboxd hub serve --public-url https://hub.example.com:7443",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if c.Database, err = h.path(); err != nil {
+				return err
+			}
+			if c.ACME {
+				if c.ACMECache, err = hubStatePath("acme"); err != nil {
+					return err
+				}
+			} else if c.ACMEDirectory != "" || c.ACMEEmail != "" {
+				return usage(errors.New("--acme-directory and --acme-email need --acme"))
+			}
+			server, err := hub.Listen(cmd.Context(), c)
+			if err != nil {
+				return err
+			}
+			return server.Serve(cmd.Context())
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&c.Listen, "listen", "", "listen on `ADDR` (default: the public URL's port, or "+hub.DefaultListen+")")
+	f.StringVar(&c.PublicURL, "public-url", "", "the `URL` that machines dial; it is stored (default: http://ADDR)")
+	f.StringVar(&c.CertFile, "tls-cert", "", "serve the certificate chain in `FILE`, and pick up renewals")
+	f.StringVar(&c.KeyFile, "tls-key", "", "the `FILE` with that certificate's key")
+	f.BoolVar(&c.ACME, "acme", false, "get a certificate by ACME on port 443, accepting the authority's terms")
+	f.StringVar(&c.ACMEDirectory, "acme-directory", "", "the authority's `URL` (default: Let's Encrypt)")
+	f.StringVar(&c.ACMEEmail, "acme-email", "", "the `ADDRESS` for the authority's notices")
+	f.BoolVar(&c.BehindProxy, "behind-proxy", false, "a proxy in front ends TLS and sets X-Forwarded-For")
+	f.StringSliceVar(&c.TrustedProxies, "trusted-proxy", nil, "that proxy's `ADDRESS` or range, if it is not on loopback")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+	cmd.MarkFlagsMutuallyExclusive("tls-cert", "acme", "behind-proxy")
+	return cmd
+}
+
+func (h *hubHost) enrollKey() *cobra.Command {
+	type printedKey struct {
+		Key       string    `json:"key"`
+		URL       string    `json:"url"`
+		Workspace string    `json:"workspace"`
+		Expires   time.Time `json:"expires"`
+	}
+	return h.inWorkspace(&cobra.Command{
+		Use:     "enroll-key",
+		Short:   "Print a key that lets one machine join, within 10 minutes",
+		Example: "  sandboxd hub enroll-key --workspace research",
+		Args:    cobra.NoArgs,
+	}, func(ctx context.Context, s *store.Store, w store.Workspace, _ []string) error {
+		now := time.Now().UTC().Truncate(time.Second)
+		key, err := s.NewEnrollmentKey(ctx, w, now)
+		if err != nil {
+			return err
+		}
+		printed := printedKey{key.Encode(), key.Hub.URL, w.Name, now.Add(hubapi.KeyLifetime)}
+		return result(h.out, printed, func() { h.out.printf("%s", printed.Key) })
+	})
+}
+
+type backupFile struct {
+	File string `json:"file"`
+}
+
+func (h *hubHost) backup() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:     "backup FILE",
+		Short:   "Save the hub's database and keys, also while it runs",
+		Example: "  sandboxd hub backup hub-backup.json",
+		Args:    cobra.ExactArgs(1),
+		RunE: h.onStore(func(ctx context.Context, s *store.Store, args []string) error {
+			if err := s.Backup(ctx, args[0], force); err != nil {
+				return err
+			}
+			return result(h.out, backupFile{args[0]}, func() { h.out.notice("saved %s, which holds the hub's private keys", args[0]) })
+		}),
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace an earlier backup")
+	return cmd
+}
+
+func (h *hubHost) restore() *cobra.Command {
+	var force bool
+	cmd := &cobra.Command{
+		Use:     "restore FILE",
+		Short:   "Make a stopped hub's database from a backup",
+		Example: "  sandboxd hub restore hub-backup.json",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			path, err := h.path()
+			if err != nil {
+				return err
+			}
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			if err := store.Restore(cmd.Context(), path, file, force); err != nil {
+				return err
+			}
+			return result(h.out, backupFile{args[0]}, func() { h.out.notice("restored %s from %s", path, args[0]) })
+		},
+	}
+	cmd.Flags().BoolVar(&force, "force", false, "replace a database that exists")
+	return cmd
+}

@@ -1,0 +1,165 @@
+// Package hub is the server that machines dial. It knows who is in each
+// workspace and what they offer, and joins streams that it cannot read.
+//
+// This package faces the network. The database is in store, snapshots and
+// revocation in directory, and the path of a stream in router.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"sandboxd/internal/hint"
+	"sandboxd/internal/hub/directory"
+	"sandboxd/internal/hub/router"
+	"sandboxd/internal/hub/store"
+	"sandboxd/internal/hubapi"
+	"sandboxd/relay"
+)
+
+const (
+	resendInterval = 30 * time.Second
+	requestTimeout = 15 * time.Second
+	idleTimeout    = 30 * time.Second
+	stopTimeout    = 5 * time.Second
+	maxHeader      = 16 << 10
+)
+
+// Hub is a hub that is listening.
+type Hub struct {
+	store     *store.Store
+	directory *directory.Directory
+	router    *router.Router
+	self      store.Hub
+	listener  net.Listener
+	front     front
+
+	log        *slog.Logger
+	complaints *rate.Limiter
+	now        func() time.Time
+	resend     time.Duration
+
+	running sync.RWMutex // each uplink holds it for reading, so that Serve can wait them out
+}
+
+// Listen opens the database and the port, and stores the public URL. Serve must follow.
+func Listen(ctx context.Context, c Config) (*Hub, error) {
+	s, err := store.Own(ctx, c.Database)
+	if err != nil {
+		return nil, err
+	}
+	h := &Hub{
+		store: s, router: router.New(), now: c.now, resend: cmp.Or(c.resend, resendInterval),
+		log:        slog.New(slog.NewTextHandler(c.Log, nil)), // it quotes whatever is not printable
+		complaints: rate.NewLimiter(5, 100),
+	}
+	if h.now == nil {
+		h.now = time.Now
+	}
+	h.directory = directory.New(s, h.log)
+	if err := h.listen(ctx, c); err != nil {
+		if h.listener != nil {
+			h.listener.Close()
+		}
+		return nil, errors.Join(err, s.Close())
+	}
+	return h, nil
+}
+
+func (h *Hub) listen(ctx context.Context, c Config) (err error) {
+	if h.self, err = h.store.Hub(ctx); err != nil {
+		return err
+	}
+	p, err := c.plan(h.self)
+	if err != nil {
+		return err
+	}
+	h.front = front{present: c.BehindProxy, proxies: p.proxies}
+	if h.listener, err = net.Listen("tcp", p.listen); err != nil {
+		return hint.Wrap(fmt.Errorf("cannot listen on %s: %w", p.listen, err),
+			"choose another address with --listen; a port below 1024 needs CAP_NET_BIND_SERVICE")
+	}
+	h.listener = relay.Listener(h.listener)
+	var address hubapi.Address
+	if address.URL, err = hubapi.CanonicalURL(cmp.Or(p.url, "http://"+h.listener.Addr().String())); err != nil {
+		return err
+	}
+	if p.tls {
+		var config *tls.Config
+		if config, address.Pin, err = h.tlsConfig(c, p.host); err != nil {
+			return err
+		}
+		h.listener = tls.NewListener(h.listener, config)
+	}
+	if old := h.self.Address.URL; old != "" && old != address.URL {
+		h.log.Warn("the public URL has changed, and enrolled machines still dial the old one", "old", old)
+	}
+	h.self.Address = address
+	return h.store.SetAddress(ctx, address, p.url != "")
+}
+
+// Address is what enrolment keys say of the hub.
+func (h *Hub) Address() hubapi.Address { return h.self.Address }
+
+// Serve runs the hub until ctx ends. Then it stops listening, ends the uplinks,
+// gives requests time to finish, and closes the database.
+func (h *Hub) Serve(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopFollowing()
+	server := &http.Server{
+		Handler:     h.routes(ctx),
+		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
+		ErrorLog: log.New(complaintWriter{h}, "", 0),
+	}
+	var wg sync.WaitGroup
+	var failure error
+	wg.Go(func() { h.directory.Run(following) })
+	wg.Go(func() {
+		defer stop()
+		if err := server.Serve(h.listener); !errors.Is(err, http.ErrServerClosed) {
+			failure = err
+		}
+	})
+	h.log.Info("hub is listening", "address", h.listener.Addr(), "url", h.self.Address.URL, "pinned", len(h.self.Address.Pin) > 0)
+
+	<-ctx.Done()
+	grace, cancel := context.WithTimeout(following, stopTimeout)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		server.Close()
+	}
+	h.running.Lock()
+	defer h.running.Unlock()
+	stopFollowing()
+	wg.Wait()
+	h.log.Info("hub has stopped")
+	return errors.Join(failure, h.store.Close())
+}
+
+// complain logs what a stranger can cause, at a rate that cannot fill a disk.
+func (h *Hub) complain(message string, args ...any) {
+	if h.complaints.Allow() {
+		h.log.Warn(message, args...)
+	}
+}
+
+type complaintWriter struct{ hub *Hub }
+
+func (w complaintWriter) Write(line []byte) (int, error) {
+	w.hub.complain("connection failed", "error", strings.TrimSpace(string(line)))
+	return len(line), nil
+}

@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"time"
+
+	"sandboxd/internal/hint"
+	"sandboxd/internal/hubapi"
+)
+
+// keyMemory is how long a spent key is remembered, so that its user hears why it fails.
+const keyMemory = 30 * 24 * time.Hour
+
+func hash(secret []byte) string {
+	sum := sha256.Sum256(secret)
+	return hex.EncodeToString(sum[:])
+}
+
+// NewEnrollmentKey makes a key for a workspace, and stores only its hash.
+func (s *Store) NewEnrollmentKey(ctx context.Context, w Workspace, now time.Time) (hubapi.EnrollmentKey, error) {
+	hub, err := s.Hub(ctx)
+	if err != nil || hub.Address.URL == "" {
+		return hubapi.EnrollmentKey{}, orElse(err,
+			hint.Wrap(errors.New("the hub has no address yet"), "start 'sandboxd hub serve' first"))
+	}
+	key := hubapi.EnrollmentKey{Hub: hub.Address, Workspace: w.Name, Secret: randomBytes(hubapi.SecretSize)}
+	return key, s.write(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `DELETE FROM enrollment_keys WHERE expires_at < $1`, now.Add(-keyMemory).Unix()); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `INSERT INTO enrollment_keys (hash, workspace, expires_at) VALUES ($1, $2, $3)`,
+			hash(key.Secret), w.ID, now.Add(hubapi.KeyLifetime).Unix())
+		return err
+	})
+}
+
+// Enroll spends a key on a machine whose request has been checked. After any
+// refusal the key is as it was. An installation that is already a member, and
+// has the same public key, keeps its id and services.
+func (s *Store) Enroll(ctx context.Context, req hubapi.EnrollRequest, now time.Time) (reply hubapi.EnrollReply, err error) {
+	err = s.write(ctx, func(tx *sql.Tx) error {
+		workspace, err := spendKey(ctx, tx, hash(req.Secret), now)
+		if err != nil {
+			return err
+		}
+		if _, err := revise(ctx, tx, workspace); err != nil {
+			return err
+		}
+		if reply.Machine, err = admit(ctx, tx, workspace, req); err != nil {
+			return err
+		}
+		return tx.QueryRowContext(ctx, `SELECT name FROM workspaces WHERE id = $1`, workspace).Scan(&reply.Workspace)
+	})
+	return reply, err
+}
+
+func spendKey(ctx context.Context, tx *sql.Tx, keyHash string, now time.Time) (workspace string, err error) {
+	const advice = "make a new one with 'sandboxd hub enroll-key' on the hub's host"
+	var expires int64
+	if err := tx.QueryRowContext(ctx, `SELECT workspace, expires_at FROM enrollment_keys WHERE hash = $1`, keyHash).
+		Scan(&workspace, &expires); err != nil {
+		return "", ifNoRows(err, hubapi.Errorf(hubapi.CodeKeyUnknown, advice, "the hub does not know this enrolment key"))
+	}
+	if err := affect(ctx, tx, hubapi.Errorf(hubapi.CodeKeyUsed, advice, "the enrolment key has already been used"),
+		`UPDATE enrollment_keys SET used = 1 WHERE hash = $1 AND used = 0`, keyHash); err != nil {
+		return "", err
+	}
+	if now.Unix() >= expires {
+		return "", hubapi.Errorf(hubapi.CodeKeyExpired, advice, "the enrolment key has expired: a key lasts 10 minutes")
+	}
+	return workspace, nil
+}
+
+func admit(ctx context.Context, tx *sql.Tx, workspace string, req hubapi.EnrollRequest) (id string, err error) {
+	installation, key := hash([]byte(req.Installation)), hex.EncodeToString(req.Key)
+	var name, knownKey string
+	err = tx.QueryRowContext(ctx, `SELECT id, name, public_key FROM machines WHERE workspace = $1 AND installation = $2`,
+		workspace, installation).Scan(&id, &name, &knownKey)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		id = hubapi.NewMachineID()
+	case err != nil:
+		return "", err
+	case knownKey != key:
+		return "", hubapi.Errorf(hubapi.CodeTaken,
+			"if that is this machine and its key is lost, run 'sandboxd hub machine delete "+name+"' on the hub's host",
+			"machine %q has this installation id, and another key", name)
+	}
+	if err := nameIsFree(ctx, tx, workspace, id, req.Name); err != nil {
+		return "", err
+	}
+	if _, err := tx.ExecContext(ctx, `
+		INSERT INTO machines (id, workspace, name, installation, public_key, hub_url) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (id) DO UPDATE SET name = excluded.name, hub_url = excluded.hub_url`,
+		id, workspace, req.Name, installation, key, req.HubURL); err != nil {
+		return "", err
+	}
+	return id, withinLimit(ctx, tx, workspace, "machines", "machines", maxMachines)
+}

@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rand"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+
+	"sandboxd/internal/hubapi"
+)
+
+// Hub is the hub's own record.
+type Hub struct {
+	Address  hubapi.Address // empty until it has served
+	URLGiven bool           // the URL was chosen, and does not follow the listening address
+
+	TLSKey       *ecdsa.PrivateKey // P-256, since browsers take no Ed25519 certificate
+	TokenKey     ed25519.PrivateKey
+	ChallengeKey []byte
+}
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	rand.Read(b) //nolint:errcheck // it never fails
+	return b
+}
+
+// start gives a new database its keys and default workspace, and records that no machine is connected yet.
+func (s *Store) start(ctx context.Context) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	tlsKey, err := key.Bytes()
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, func(tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx,
+			`INSERT INTO hub (id, tls_key, token_key, challenge_key) VALUES (1, $1, $2, $3) ON CONFLICT DO NOTHING`,
+			hex.EncodeToString(tlsKey), hex.EncodeToString(randomBytes(ed25519.SeedSize)), hex.EncodeToString(randomBytes(32)),
+		); err != nil {
+			return err
+		}
+		if err := insertWorkspace(ctx, tx, hubapi.DefaultWorkspace, nil); err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `UPDATE workspaces SET revision = revision + 1`); err != nil {
+			return err
+		}
+		_, err := tx.ExecContext(ctx, `UPDATE machines SET online = 0 WHERE online = 1`)
+		return err
+	})
+}
+
+// Hub reads the hub's record.
+func (s *Store) Hub(ctx context.Context) (hub Hub, err error) {
+	var tlsKey, seed []byte
+	if err := s.reader.QueryRowContext(ctx, `SELECT url, url_given, pin, tls_key, token_key, challenge_key FROM hub`).Scan(
+		&hub.Address.URL, &hub.URLGiven, fromHex{&hub.Address.Pin}, fromHex{&tlsKey}, fromHex{&seed}, fromHex{&hub.ChallengeKey},
+	); err != nil {
+		return hub, err
+	}
+	if len(seed) != ed25519.SeedSize {
+		return hub, errors.New("the hub's token key is damaged")
+	}
+	hub.TokenKey = ed25519.NewKeyFromSeed(seed)
+	hub.TLSKey, err = ecdsa.ParseRawPrivateKey(elliptic.P256(), tlsKey)
+	return hub, err
+}
+
+// SetAddress stores what enrolment keys say of the hub from now on.
+func (s *Store) SetAddress(ctx context.Context, address hubapi.Address, given bool) error {
+	flag := 0
+	if given {
+		flag = 1
+	}
+	_, err := s.writer.ExecContext(ctx, `UPDATE hub SET url = $1, url_given = $2, pin = $3`,
+		address.URL, flag, hex.EncodeToString(address.Pin))
+	return err
+}

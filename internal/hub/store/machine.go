@@ -1,0 +1,122 @@
+package store
+
+import (
+	"context"
+	"crypto/ed25519"
+	"database/sql"
+	"errors"
+	"strings"
+
+	"sandboxd/internal/hubapi"
+)
+
+// Credential is what the hub knows a machine by.
+type Credential struct {
+	Actor
+	Name          string
+	WorkspaceName string
+	Key           ed25519.PublicKey
+	HubURL        string // where it enrolled
+	Epoch         int64  // how many uplinks it has had
+}
+
+// Credential finds a machine by its id, and tells a deleted one from one never seen.
+func (s *Store) Credential(ctx context.Context, id string) (c Credential, err error) {
+	err = s.reader.QueryRowContext(ctx, `
+		SELECT m.id, m.workspace, m.name, w.name, m.public_key, m.hub_url, m.epoch
+		FROM machines m JOIN workspaces w ON w.id = m.workspace WHERE m.id = $1`, id).
+		Scan(&c.Machine, &c.Workspace, &c.Name, &c.WorkspaceName, fromHex{(*[]byte)(&c.Key)}, &c.HubURL, &c.Epoch)
+	if !errors.Is(err, sql.ErrNoRows) {
+		return c, err
+	}
+	if n, err := count(ctx, s.reader, `SELECT COUNT(*) FROM revoked_machines WHERE id = $1`, id); err != nil || n > 0 {
+		return c, orElse(err, hubapi.Revoked())
+	}
+	return c, hubapi.Errorf(hubapi.CodeUnknownMachine,
+		"check that the hub runs on the right database, or run 'sandboxd connect' with a new enrolment key",
+		"the hub does not know this machine")
+}
+
+// Presence is one uplink of a machine.
+type Presence struct {
+	Actor
+	Epoch    int64 // higher for each later uplink
+	Revision int64 // the first at which the machine is online
+}
+
+// Connect starts the epoch after the credential's, which only one caller can do.
+func (s *Store) Connect(ctx context.Context, c Credential, release string) (p Presence, err error) {
+	p = Presence{Actor: c.Actor, Epoch: c.Epoch + 1}
+	p.Revision, err = s.change(ctx, c.Actor, func(tx *sql.Tx) error {
+		return affect(ctx, tx, hubapi.Errorf(hubapi.CodeUnauthorized, "try again", "another uplink answered this challenge first"),
+			`UPDATE machines SET epoch = $1, online = 1, version = $2 WHERE id = $3 AND epoch = $4`,
+			p.Epoch, release, c.Machine, c.Epoch)
+	})
+	return p, err
+}
+
+// Disconnect marks machines offline, each unless it has a later uplink or is gone.
+func (s *Store) Disconnect(ctx context.Context, ended []Presence) error {
+	return s.write(ctx, func(tx *sql.Tx) error {
+		for _, p := range ended {
+			if _, err := tx.ExecContext(ctx, `UPDATE workspaces SET revision = revision + 1 WHERE id = $1`, p.Workspace); err != nil {
+				return err
+			}
+			if _, err := tx.ExecContext(ctx, `UPDATE machines SET online = 0 WHERE id = $1 AND epoch = $2`, p.Machine, p.Epoch); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func nameIsFree(ctx context.Context, tx *sql.Tx, workspace, id, name string) error {
+	n, err := count(ctx, tx, `SELECT COUNT(*) FROM machines WHERE workspace = $1 AND name = $2 AND id <> $3`, workspace, name, id)
+	if err != nil || n > 0 {
+		return orElse(err, hubapi.Errorf(hubapi.CodeTaken, "choose another name, or delete that machine first",
+			"the machine name %q is taken", name))
+	}
+	return nil
+}
+
+func findMachine(ctx context.Context, tx *sql.Tx, workspace, target string) (id string, err error) {
+	if _, err := hubapi.CanonicalName("machine", target); err != nil {
+		return "", err
+	}
+	err = tx.QueryRowContext(ctx, `SELECT id FROM machines WHERE workspace = $1 AND (id = $2 OR name = $2)`,
+		workspace, strings.ToLower(target)).Scan(&id)
+	return id, ifNoRows(err, hubapi.Errorf(hubapi.CodeNotFound, "see 'sandboxd machine list'", "there is no machine %q", target))
+}
+
+// RenameMachine renames the machine with that id or name.
+func (s *Store) RenameMachine(ctx context.Context, actor Actor, target, name string) (revision int64, err error) {
+	if name, err = hubapi.CanonicalMachineName(name); err != nil {
+		return 0, err
+	}
+	return s.change(ctx, actor, func(tx *sql.Tx) error {
+		id, err := findMachine(ctx, tx, actor.Workspace, target)
+		if err != nil {
+			return err
+		}
+		if err := nameIsFree(ctx, tx, actor.Workspace, id, name); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, `UPDATE machines SET name = $1 WHERE id = $2`, name, id)
+		return err
+	})
+}
+
+// DeleteMachine revokes the machine with that id or name, and deletes its services.
+func (s *Store) DeleteMachine(ctx context.Context, actor Actor, target string) (revision int64, err error) {
+	return s.change(ctx, actor, func(tx *sql.Tx) error {
+		id, err := findMachine(ctx, tx, actor.Workspace, target)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `INSERT INTO revoked_machines (id) VALUES ($1)`, id); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, `DELETE FROM machines WHERE id = $1`, id)
+		return err
+	})
+}

@@ -1,0 +1,131 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"slices"
+
+	"sandboxd/internal/hubapi"
+)
+
+// Workspace is a set of machines that can see and reach each other.
+type Workspace struct {
+	ID       string `json:"id"`
+	Name     string `json:"name"`
+	Machines int    `json:"machines"`
+}
+
+// sortByName orders by bytes, which ORDER BY does not do under every collation.
+func sortByName[T any](items []T, name func(T) string) {
+	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(name(a), name(b)) })
+}
+
+func insertWorkspace(ctx context.Context, tx *sql.Tx, name string, ifTaken error) error {
+	return affect(ctx, tx, ifTaken, `INSERT INTO workspaces (id, name) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+		"w_"+hex.EncodeToString(randomBytes(10)), name)
+}
+
+// CreateWorkspace adds an empty workspace.
+func (s *Store) CreateWorkspace(ctx context.Context, name string) (Workspace, error) {
+	name, err := hubapi.CanonicalName("workspace", name)
+	if err != nil {
+		return Workspace{}, err
+	}
+	if err := s.write(ctx, func(tx *sql.Tx) error {
+		return insertWorkspace(ctx, tx, name,
+			hubapi.Errorf(hubapi.CodeTaken, "choose another name", "there is already a workspace %q", name))
+	}); err != nil {
+		return Workspace{}, err
+	}
+	return s.Workspace(ctx, name)
+}
+
+const selectWorkspaces = `SELECT id, name, (SELECT COUNT(*) FROM machines WHERE workspace = workspaces.id) FROM workspaces`
+
+func workspaceFields(w *Workspace) []any { return []any{&w.ID, &w.Name, &w.Machines} }
+
+// Workspaces lists the workspaces by name.
+func (s *Store) Workspaces(ctx context.Context) ([]Workspace, error) {
+	all, err := list(ctx, s.reader, workspaceFields, selectWorkspaces)
+	sortByName(all, func(w Workspace) string { return w.Name })
+	return all, err
+}
+
+// Workspace finds a workspace by name.
+func (s *Store) Workspace(ctx context.Context, name string) (w Workspace, err error) {
+	if name, err = hubapi.CanonicalName("workspace", name); err != nil {
+		return w, err
+	}
+	err = s.reader.QueryRowContext(ctx, selectWorkspaces+` WHERE name = $1`, name).Scan(workspaceFields(&w)...)
+	return w, ifNoRows(err, hubapi.Errorf(hubapi.CodeNotFound,
+		"see 'sandboxd hub workspace list', or make it with 'sandboxd hub workspace create "+name+"'",
+		"there is no workspace %q", name))
+}
+
+// DeleteWorkspace deletes a workspace. One that has machines needs force, and they are revoked.
+func (s *Store) DeleteWorkspace(ctx context.Context, w Workspace, force bool) error {
+	if w.Name == hubapi.DefaultWorkspace {
+		return hubapi.Errorf(hubapi.CodeInvalid, "delete its machines with 'sandboxd hub machine delete'",
+			"the workspace %q cannot be deleted", w.Name)
+	}
+	_, err := s.change(ctx, Actor{Workspace: w.ID}, func(tx *sql.Tx) error {
+		n, err := count(ctx, tx, `SELECT COUNT(*) FROM machines WHERE workspace = $1`, w.ID)
+		if err != nil || n > 0 && !force {
+			return orElse(err, hubapi.Errorf(hubapi.CodeInvalid, "add --force to revoke them all",
+				"the workspace %q still has machines", w.Name))
+		}
+		if _, err := tx.ExecContext(ctx, `INSERT INTO revoked_machines (id) SELECT id FROM machines WHERE workspace = $1`, w.ID); err != nil {
+			return err
+		}
+		_, err = tx.ExecContext(ctx, `DELETE FROM workspaces WHERE id = $1`, w.ID)
+		return err
+	})
+	return err
+}
+
+// Revisions returns the revision of every workspace, by id.
+func (s *Store) Revisions(ctx context.Context) (map[string]int64, error) {
+	type row struct {
+		id       string
+		revision int64
+	}
+	rows, err := list(ctx, s.reader, func(r *row) []any { return []any{&r.id, &r.revision} }, `SELECT id, revision FROM workspaces`)
+	revisions := make(map[string]int64, len(rows))
+	for _, r := range rows {
+		revisions[r.id] = r.revision
+	}
+	return revisions, err
+}
+
+// Snapshot reads a whole workspace at one revision.
+func (s *Store) Snapshot(ctx context.Context, workspace string) (*hubapi.Snapshot, error) {
+	var snap hubapi.Snapshot
+	err := s.read(ctx, func(tx *sql.Tx) (err error) {
+		if err := tx.QueryRowContext(ctx, `SELECT name, revision FROM workspaces WHERE id = $1`, workspace).
+			Scan(&snap.Workspace, &snap.Revision); err != nil {
+			return err
+		}
+		if snap.Machines, err = list(ctx, tx, func(m *hubapi.Machine) []any {
+			return []any{&m.ID, &m.Name, fromHex{(*[]byte)(&m.Key)}, &m.Online, &m.Release}
+		}, `SELECT id, name, public_key, online, version FROM machines WHERE workspace = $1`, workspace); err != nil {
+			return err
+		}
+		if snap.Services, err = list(ctx, tx, func(s *hubapi.Service) []any {
+			return []any{&s.Name, &s.Machine, &s.Host, &s.Port, &s.Protocol, &s.Agent}
+		}, `SELECT name, machine, host, port, protocol, agent FROM services WHERE workspace = $1`, workspace); err != nil {
+			return err
+		}
+		snap.VirtualHosts, err = list(ctx, tx, func(v *hubapi.VirtualHost) []any { return []any{&v.Host, &v.Service} },
+			`SELECT host, service FROM virtual_hosts WHERE workspace = $1`, workspace)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	sortByName(snap.Machines, func(m hubapi.Machine) string { return m.Name })
+	sortByName(snap.Services, func(s hubapi.Service) string { return s.Name })
+	sortByName(snap.VirtualHosts, func(v hubapi.VirtualHost) string { return v.Host })
+	return &snap, nil
+}
