@@ -210,9 +210,14 @@ func TestDoctorTriesAWholeSandbox(t *testing.T) {
 	needTUN(t)
 	out := h.sandboxd("doctor").ok().stdout
 	wantContains(t, out, "namespaces", "shortcut", "rewrite", "proxy-env")
-	wantLacks(t, out, "fail", "warn")
+	for line := range strings.Lines(out) { // caps need a delegated cgroup, which many machines lack
+		if !strings.Contains(line, "only for --memory, --cpus and --pids") && (strings.HasPrefix(line, "fail") || strings.HasPrefix(line, "warn")) {
+			t.Errorf("doctor says %q", line)
+		}
+	}
 	wantEqual(t, "records left in the user's log", len(h.log()), 0)
 
 	h.removeTUN()
+	wantLacks(t, out, "/dev/net/tun")
 	wantContains(t, h.sandboxd("doctor").ok().stdout, "warn", "/dev/net/tun")
 }

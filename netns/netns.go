@@ -210,6 +210,23 @@ func (s *Sandbox) call(req request, files ...*os.File) (answered, error) {
 	return a, nil
 }
 
+// Pidfd returns a pidfd of init, by which another process can kill the sandbox.
+// It becomes readable once every process in the sandbox is gone.
+func (s *Sandbox) Pidfd() (*os.File, error) {
+	var fd int
+	var err error
+	if s.init.WithHandle(func(h uintptr) { fd, err = unix.FcntlInt(h, unix.F_DUPFD_CLOEXEC, 0) }) != nil {
+		if errors.Is(s.init.Signal(syscall.Signal(0)), os.ErrProcessDone) {
+			return nil, ErrEnded
+		}
+		err = os.ErrNoHandle
+	}
+	if err != nil {
+		return nil, fmt.Errorf("get a pidfd of the sandbox's init: %w", err)
+	}
+	return os.NewFile(uintptr(fd), "pidfd"), nil
+}
+
 // Close kills every process in the sandbox and waits until they are gone.
 // It may be called again.
 func (s *Sandbox) Close() {

@@ -178,6 +178,9 @@ func (s *Supervisor) Record() Record {
 	return s.record
 }
 
+// PrepareToStop is for a Terminal under job control; see sandbox.Sandbox.PrepareToStop.
+func (s *Supervisor) PrepareToStop() error { return s.sandbox.PrepareToStop() }
+
 // Mode returns what the sandbox does with a connection that no rule covers.
 func (s *Supervisor) Mode() policy.Mode { return s.mode }
 

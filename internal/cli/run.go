@@ -97,7 +97,7 @@ func onOwnStreams(s *agent.Supervisor) agent.Terminal {
 			defer cancel()
 			announcing.Go(func() { announceQuestions(ctx, s, alerts) })
 		}
-		return foreground.Run(ctx, box, c, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, signals, alerts)
+		return foreground.Run(ctx, box, c, [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, signals, alerts, s.PrepareToStop)
 	}
 }
 

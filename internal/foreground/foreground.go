@@ -39,8 +39,17 @@ type job struct {
 
 // Run runs c on stdio until it ends, then closes box and delivers the last of
 // the output. It returns the exit status. Ending ctx kills the command.
-// alerts may be nil.
-func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.File, signals <-chan os.Signal, alerts *Alerts) (int, error) {
+// alerts may be nil. prepareToStop is called before job control can stop the
+// caller, and its error ends the run.
+func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.File,
+	signals <-chan os.Signal, alerts *Alerts, prepareToStop func() error,
+) (int, error) {
+	// The kernel stops a whole background job when any part of it uses the terminal.
+	if inBackground() {
+		if err := prepareToStop(); err != nil {
+			return 0, err
+		}
+	}
 	ended, err := newLatch()
 	if err != nil {
 		return 0, err
@@ -56,7 +65,7 @@ func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.
 	}
 	status := 0
 	if err == nil {
-		status = j.follow(ctx, signals)
+		status, err = j.follow(ctx, signals, prepareToStop)
 	}
 	ended.set()
 	box.Close()
@@ -68,7 +77,7 @@ func Run(ctx context.Context, box *netns.Sandbox, c netns.Command, stdio [3]*os.
 }
 
 // follow acts as the go-between of two shells' job control until the command ends.
-func (j *job) follow(ctx context.Context, signals <-chan os.Signal) int {
+func (j *job) follow(ctx context.Context, signals <-chan os.Signal, prepareToStop func() error) (int, error) {
 	var wanted <-chan struct{}
 	if j.terminal != nil {
 		wanted = j.terminal.wanted
@@ -79,7 +88,7 @@ func (j *job) follow(ctx context.Context, signals <-chan os.Signal) int {
 	for {
 		select {
 		case <-j.process.Done():
-			return j.process.Wait()
+			return j.process.Wait(), nil
 		case <-cancelled:
 			cancelled = nil
 			_ = j.process.Signal(unix.SIGKILL)
@@ -87,7 +96,9 @@ func (j *job) follow(ctx context.Context, signals <-chan os.Signal) int {
 			j.resume(true)
 		case sig := <-j.process.Stops():
 			if j.terminal != nil || suspending {
-				j.stopped(sig)
+				if err := j.stopped(sig, prepareToStop); err != nil {
+					return 0, err
+				}
 			}
 			suspending = false
 		case sig := <-signals:
@@ -112,15 +123,19 @@ func (j *job) pass(sig syscall.Signal) {
 
 // stopped stops the caller with the command, unless all that the command
 // lacks is a terminal that the caller can give it.
-func (j *job) stopped(sig syscall.Signal) {
+func (j *job) stopped(sig syscall.Signal, prepareToStop func() error) error {
 	needsTerminal := sig == unix.SIGTTIN || sig == unix.SIGTTOU
 	if !needsTerminal || j.terminal == nil || !j.terminal.available() {
+		if err := prepareToStop(); err != nil {
+			return err
+		}
 		if j.terminal != nil {
 			j.terminal.release()
 		}
 		suspend(sig)
 	}
 	j.resume(needsTerminal)
+	return nil
 }
 
 func (j *job) resume(needsTerminal bool) {

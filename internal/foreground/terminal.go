@@ -107,9 +107,21 @@ func (j *job) openTerminal(box *netns.Sandbox, c *netns.Command, stdio [3]*os.Fi
 }
 
 // available reports whether the caller is its terminal's foreground job.
-func (t *terminal) available() bool {
-	group, err := unix.IoctlGetUint32(t.outer, unix.TIOCGPGRP)
+func (t *terminal) available() bool { return inForeground(t.outer) }
+
+func inForeground(terminal int) bool {
+	group, err := unix.IoctlGetUint32(terminal, unix.TIOCGPGRP)
 	return err != nil || int(group) == unix.Getpgrp() // an error means no job control
+}
+
+// inBackground asks the controlling terminal, which need not be any of the streams.
+func inBackground() bool {
+	fd, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	return !inForeground(fd)
 }
 
 // take makes the user's terminal raw if the command needs it and may have it,

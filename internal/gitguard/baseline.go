@@ -71,7 +71,7 @@ func (g *Guard) checkAbandoned() error {
 		if err != nil {
 			continue // it has just ended
 		}
-		old := newGuard(g.user)
+		old := newGuard(g.home, g.userConfigs)
 		if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil || !stat(f.Name()).exists() ||
 			gob.NewDecoder(f).Decode(&old.baseline) != nil || old.Version != baselineVersion {
 			f.Close() // it is running, has not begun, or is a later release's

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"sandboxd/internal/hint"
@@ -36,9 +37,14 @@ type Config struct {
 
 // Guard guards the writable shares of one sandbox. Call Start, and then Close.
 type Guard struct {
+	// mu lets StandIn read the baseline while the watcher adds to it.
+	mu      sync.Mutex
+	standIn func() error // waits for the stand-in's verdict; nil if there is none
+
 	// The watcher owns these from Start until done is closed.
 	baseline
-	user        User
+	home        string
+	userConfigs []string
 	mounts      []netns.Mount // the writable binds
 	named       []string
 	inUse       []string // git folders of checkouts that the sandbox sees
@@ -57,13 +63,13 @@ type Guard struct {
 	done   chan struct{}
 }
 
-func newGuard(user User) *Guard {
+func newGuard(home string, userConfigs []string) *Guard {
 	return &Guard{
 		baseline: baseline{
 			Folders: map[string]identity{}, Accepted: map[string]bool{},
 			Intact: map[string]identity{}, Indexes: map[string]stamp{},
 		},
-		user: user, sealed: map[string]identity{},
+		home: home, userConfigs: userConfigs, sealed: map[string]identity{},
 		configs: map[string]parsedFile{}, indexes: map[string]indexReading{},
 	}
 }
@@ -71,7 +77,7 @@ func newGuard(user User) *Guard {
 // New takes stock of what is there. It fails if a run that was killed left
 // something behind, which it sets aside.
 func New(c Config) (*Guard, error) {
-	g := newGuard(c.User)
+	g := newGuard(c.User.Home, c.User.configs())
 	const clockTick = 20 * time.Millisecond // file times lag by up to one
 	g.Version, g.Began = baselineVersion, time.Now().Add(-clockTick).UnixNano()
 	for _, path := range c.Named {
@@ -162,17 +168,24 @@ func (g *Guard) Start(box *netns.Sandbox, stop func(cause error)) error {
 	g.cancel, g.done = cancel, make(chan struct{})
 	go func() {
 		defer close(g.done)
-		err := g.keepWatch(ctx, box)
-		if err == nil {
+		err := g.keepWatch(ctx, func(s *survey) (bool, error) { return g.reseal(s, box) })
+		if err == nil || errors.Is(err, netns.ErrEnded) {
 			return
 		}
 		box.Close()
-		if _, g.verdict = g.settle("the sandbox was stopped, because"); g.verdict == nil {
-			g.verdict = fmt.Errorf("the sandbox was stopped, because %w", err)
+		if g.verdict = g.awaitStandIn(); g.verdict == nil { // otherwise it has done the rest
+			g.verdict = g.condemn(err)
 		}
 		stop(g.verdict)
 	}()
 	return nil
+}
+
+// condemn sets aside what is in a sandbox that was killed for cause, and returns the verdict.
+func (g *Guard) condemn(cause error) error {
+	const stopped = "the sandbox was stopped, because"
+	_, found := g.settle(stopped)
+	return cmp.Or(found, fmt.Errorf("%s %w", stopped, cause))
 }
 
 // Close checks once more, after the last process has ended. It returns what the
@@ -184,7 +197,7 @@ func (g *Guard) Close() (notices []string, err error) {
 	}
 	g.cancel()
 	<-g.done
-	g.done = nil
+	g.done, g.verdict = nil, cmp.Or(g.verdict, g.awaitStandIn())
 	last, err := g.settle("while the sandbox ran,")
 	for _, path := range last.tools {
 		file := realPath(path)

@@ -54,7 +54,7 @@ func (g *Guard) look(thorough bool) *survey {
 		seals: map[string]status{}, watches: map[string]bool{}, visited: map[string]bool{}, real: map[string]string{},
 	}
 	var user gitSettings
-	for _, path := range g.user.configs() {
+	for _, path := range g.userConfigs {
 		s.config(path, 0, &user)
 	}
 	for _, root := range g.Checkouts {

@@ -73,11 +73,11 @@ func (s *survey) gitDir(dir, top string, user gitSettings) {
 	s.config(dir+"/config.worktree", 0, &own)
 	s.hooks(common+"/hooks", user.templates)
 	for _, path := range own.hooks {
-		inMain := []string{expand(path, filepath.Dir(common), s.user.Home)}
+		inMain := []string{expand(path, filepath.Dir(common), s.home)}
 		// Hooks run in the checkout, except those of a push that is received.
 		for _, base := range []string{top, dir} {
 			if base != "" {
-				s.hooks(expand(path, base, s.user.Home), inMain)
+				s.hooks(expand(path, base, s.home), inMain)
 			}
 		}
 	}

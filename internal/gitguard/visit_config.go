@@ -46,13 +46,13 @@ func (s *survey) config(path string, depth int, into *gitSettings) {
 		}
 		switch {
 		case e.isInclude():
-			s.config(expand(e.value, dir, s.user.Home), depth+1, into)
+			s.config(expand(e.value, dir, s.home), depth+1, into)
 		case e.name() == "core.hookspath":
 			into.hooks = append(into.hooks, e.value)
 		case e.name() == "core.worktree":
 			into.worktrees = append(into.worktrees, e.value)
 		case e.name() == "init.templatedir":
-			into.templates = append(into.templates, expand(e.value, dir, s.user.Home)+"/hooks")
+			into.templates = append(into.templates, expand(e.value, dir, s.home)+"/hooks")
 		case e.name() == "extensions.objectformat":
 			into.sha256 = e.value == "sha256"
 		}

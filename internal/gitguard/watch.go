@@ -2,7 +2,6 @@ package gitguard
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -67,8 +66,9 @@ func (a *alarms) clear() {
 	*a = nil
 }
 
-// keepWatch returns nil when ctx or the sandbox ends, or else why it must end.
-func (g *Guard) keepWatch(ctx context.Context, box *netns.Sandbox) error {
+// keepWatch returns nil when ctx ends, or else why the sandbox must. It gives
+// each sound survey to respond, which may ask for another.
+func (g *Guard) keepWatch(ctx context.Context, respond func(*survey) (again bool, err error)) error {
 	wait := func(timer <-chan time.Time, changed <-chan os.Signal) bool {
 		select {
 		case <-ctx.Done():
@@ -88,11 +88,13 @@ func (g *Guard) keepWatch(ctx context.Context, box *netns.Sandbox) error {
 	for watches := g.initial.watches; ; {
 		began := time.Now()
 		covered := a.set(watches)
+		g.mu.Lock()
 		s := g.look(true)
-		again, err := g.respond(s, box)
-		if errors.Is(err, netns.ErrEnded) {
-			return nil
+		g.mu.Unlock()
+		if err := s.judge(); err != nil {
+			return err
 		}
+		again, err := respond(s)
 		if err != nil {
 			return err
 		}
@@ -108,20 +110,25 @@ func (g *Guard) keepWatch(ctx context.Context, box *netns.Sandbox) error {
 	}
 }
 
-// respond seals what the host has replaced. It reports whether there was any,
-// since the sandbox could write it until now.
-func (g *Guard) respond(s *survey, box *netns.Sandbox) (bool, error) {
+// judge says why the sandbox cannot go on, if it cannot.
+func (s *survey) judge() error {
 	if len(s.risks) > 0 {
-		return false, fmt.Errorf("for a moment %s %.200s", s.risks[0].path, s.risks[0].what)
+		return fmt.Errorf("for a moment %s %.200s", s.risks[0].path, s.risks[0].what)
 	}
 	if s.failed != nil {
-		return false, s.failed
+		return s.failed
 	}
-	for root, id := range g.Folders {
-		if _, repository := g.initial.watches[root+"/.git"]; repository && stat(root).ID != id {
-			return false, fmt.Errorf("%s was moved or removed, and can no longer be guarded", root)
+	for root, id := range s.Folders {
+		if _, repository := s.initial.watches[root+"/.git"]; repository && stat(root).ID != id {
+			return fmt.Errorf("%s was moved or removed, and can no longer be guarded", root)
 		}
 	}
+	return nil
+}
+
+// reseal seals what the host has replaced. It reports whether there was any,
+// since the sandbox could write it until now.
+func (g *Guard) reseal(s *survey, box *netns.Sandbox) (bool, error) {
 	if g.saved != len(g.Accepted) {
 		_ = g.save() // without it, a check after SIGKILL only doubts more
 	}

@@ -18,6 +18,10 @@ func (s *Sandbox) planGit(c Config, view layout.Layout) (err error) {
 	return err
 }
 
+// PrepareToStop must succeed before job control can stop this process, since
+// the sandbox's processes run on.
+func (s *Sandbox) PrepareToStop() error { return s.git.StandIn(s.Box) }
+
 // closeGit must follow the end of every process.
 func (s *Sandbox) closeGit() {
 	if s.git == nil {

@@ -33,8 +33,12 @@ const (
 	Program = binDir + "/sandboxd"
 )
 
-// Init must be called first thing in main. In a sandbox's init it never returns.
-func Init() { netns.Init(setUpNetwork) }
+// Init must be called first thing in main. In a process that a sandbox started
+// for its own use it never returns.
+func Init() {
+	netns.Init(setUpNetwork)
+	gitguard.Init()
+}
 
 // Within reports whether the caller is inside a sandbox.
 func Within() bool {
