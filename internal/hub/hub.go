@@ -110,9 +110,6 @@ func (h *Hub) listen(ctx context.Context, c Config) (err error) {
 	return h.store.SetAddress(ctx, address, p.url != "")
 }
 
-// Address is what enrolment keys say of the hub.
-func (h *Hub) Address() hubapi.Address { return h.self.Address }
-
 // Serve runs the hub until ctx ends. Then it stops listening, ends the uplinks,
 // gives requests time to finish, and closes the database.
 func (h *Hub) Serve(ctx context.Context) error {

@@ -132,21 +132,18 @@ func Restore(ctx context.Context, database string, from io.Reader, force bool) e
 	if err != nil {
 		return err
 	}
-	return replace(database, force, func(s *Store) error {
+	return replace(ctx, database, force, func(s *Store) error {
 		if err := s.migrate(ctx, b.Version); err != nil {
 			return err
 		}
-		if err := s.write(ctx, func(tx *sql.Tx) error {
+		return s.write(ctx, func(tx *sql.Tx) error {
 			for _, t := range b.Tables {
 				if err := load(ctx, tx, t); err != nil {
 					return fmt.Errorf("cannot restore the table %s: %w", t.Name, err)
 				}
 			}
 			return nil
-		}); err != nil {
-			return err
-		}
-		return s.prepare(ctx)
+		})
 	})
 }
 

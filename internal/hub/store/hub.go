@@ -29,8 +29,12 @@ func randomBytes(n int) []byte {
 	return b
 }
 
-// start gives a new database its keys and default workspace, and records that no machine is connected yet.
+// start migrates a database, gives a new one its keys and default workspace,
+// and records that no machine is connected yet.
 func (s *Store) start(ctx context.Context) error {
+	if err := s.migrate(ctx, schemaVersion); err != nil {
+		return err
+	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
+	"golang.org/x/sys/unix"
 	_ "modernc.org/sqlite" // the driver
 
 	"sandboxd/internal/hint"
@@ -32,13 +33,13 @@ func Own(ctx context.Context, database string) (*Store, error) {
 		return nil, errors.Join(err, unlock())
 	}
 	s.unlock = unlock
-	if err := s.prepare(ctx); err != nil {
+	if err := s.prepare(ctx, path); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the database %s: %w", path, err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) prepare(ctx context.Context) error {
+func (s *Store) prepare(ctx context.Context, path string) error {
 	tables, err := count(ctx, s.reader, `SELECT COUNT(*) FROM sqlite_master`)
 	if err != nil {
 		return hint.Wrap(err, "check --database, or bring back a backup with 'sandboxd hub restore --force'")
@@ -48,11 +49,14 @@ func (s *Store) prepare(ctx context.Context) error {
 			return notOurs(err)
 		}
 	}
+	// The file may have been copied here, or made empty beforehand.
+	for _, name := range append(journals(path), path) {
+		if err := os.Chmod(name, 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return hint.Wrap(err, "run the hub as the user who owns its database")
+		}
+	}
 	// Readers then never wait for a writer, in this process or another.
 	if _, err := s.writer.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
-		return err
-	}
-	if err := s.migrate(ctx, schemaVersion); err != nil {
 		return err
 	}
 	return s.start(ctx)
@@ -71,7 +75,9 @@ func Open(ctx context.Context, database string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if err := unix.Access(path, unix.R_OK|unix.W_OK); errors.Is(err, fs.ErrPermission) {
+		return nil, hint.Wrap(fmt.Errorf("cannot open the database %s: %w", path, err), "run this as the user who runs the hub")
+	} else if err != nil {
 		return nil, hint.Wrap(fmt.Errorf("there is no hub database at %s", path),
 			"start 'sandboxd hub serve' first, or give the same --database and run as the same user")
 	}
@@ -124,10 +130,7 @@ func lock(database string) (path string, unlock func() error, err error) {
 	return path, file.Close, nil
 }
 
-// databaseFiles lists a database's files: its journals, then itself.
-func databaseFiles(path string) []string {
-	return []string{path + "-wal", path + "-shm", path + "-journal", path}
-}
+func journals(path string) []string { return []string{path + "-wal", path + "-shm", path + "-journal"} }
 
 func connect(path string) (*Store, error) {
 	// SQLite would make the file 0644. It gives its journals the file's own mode.
@@ -136,11 +139,6 @@ func connect(path string) (*Store, error) {
 		file.Close()
 	} else if !errors.Is(err, fs.ErrExist) {
 		return nil, err
-	}
-	for _, name := range databaseFiles(path) {
-		if err := os.Chmod(name, 0o600); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, hint.Wrap(err, "run this as the user who runs the hub")
-		}
 	}
 	source := url.URL{Scheme: "file", Path: path,
 		RawQuery: "_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)&_pragma=synchronous(full)"}
@@ -159,7 +157,7 @@ func connect(path string) (*Store, error) {
 }
 
 // replace fills a new database, and only then puts it in place of any old one.
-func replace(database string, force bool, fill func(*Store) error) error {
+func replace(ctx context.Context, database string, force bool, fill func(*Store) error) error {
 	path, unlock, err := lock(database)
 	if err != nil {
 		return err
@@ -178,11 +176,15 @@ func replace(database string, force bool, fill func(*Store) error) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(fill(s), s.Close()); err != nil {
+	err = fill(s)
+	if err == nil {
+		err = s.start(ctx)
+	}
+	if err := errors.Join(err, s.Close()); err != nil {
 		return err
 	}
 	// A journal that a crashed hub left behind would be played into the new file.
-	for _, name := range databaseFiles(path) {
+	for _, name := range journals(path) {
 		if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
