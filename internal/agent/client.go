@@ -10,10 +10,12 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"sandboxd/internal/hint"
+	"sandboxd/internal/localsock"
 	"sandboxd/internal/sandbox"
 )
 
@@ -38,7 +40,7 @@ type Client struct {
 // Client returns a client of the control socket.
 func (e Entry) Client() Client {
 	return Client{func() (*net.UnixConn, error) {
-		conn, err := atControl(e.folder, dialUnix)
+		conn, err := dialUnix(filepath.Join(e.folder, controlFile))
 		if (err == nil || errors.Is(err, ErrNoAnswer)) && stopped(e.PID) {
 			if err == nil {
 				conn.Close() // it stays in the queue, and makes the supervisor look at its stamp on waking
@@ -55,7 +57,7 @@ func (e Entry) Client() Client {
 // Own returns a client of the supervisor of the sandbox that the caller is in.
 func Own() Client {
 	return Client{func() (*net.UnixConn, error) {
-		conn, err := dialUnix(&net.UnixAddr{Net: "unix", Name: sandbox.InsideSocket})
+		conn, err := dialUnix(sandbox.InsideSocket)
 		if err != nil {
 			return nil, hint.Wrap(fmt.Errorf("cannot reach this sandbox's supervisor: %w", err),
 				"run this outside any further sandbox that the agent puts its commands in")
@@ -65,8 +67,8 @@ func Own() Client {
 }
 
 // dialUnix never waits: a full queue is an error.
-func dialUnix(addr *net.UnixAddr) (*net.UnixConn, error) {
-	conn, err := net.DialUnix("unix", nil, addr)
+func dialUnix(path string) (*net.UnixConn, error) {
+	conn, err := localsock.Dial(path)
 	if errors.Is(err, syscall.EAGAIN) {
 		return nil, ErrNoAnswer
 	}

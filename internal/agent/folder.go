@@ -12,6 +12,7 @@ import (
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/localsock"
 )
 
 // What a supervisor's folder holds, in the order in which it is made.
@@ -80,27 +81,14 @@ func (f *folder) fill(r Record) (err error) {
 	if f.stamp, err = mapStamp(f.lock); err != nil {
 		return err
 	}
-	f.control, err = atControl(f.path, func(addr *net.UnixAddr) (*net.UnixListener, error) { return net.ListenUnix("unix", addr) })
-	if err != nil {
+	if f.control, err = localsock.Listen(filepath.Join(f.path, controlFile)); err != nil {
 		return err
 	}
-	f.control.SetUnlinkOnClose(false) // the name that it was bound by is gone
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(filepath.Join(f.path, recordFile), data, 0o600)
-}
-
-// atControl calls use with a short name for a folder's control socket, whose
-// own path may not fit the 108 bytes of an address.
-func atControl[T any](folder string, use func(*net.UnixAddr) (T, error)) (none T, err error) {
-	dir, err := unix.Open(folder, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return none, &os.PathError{Op: "open", Path: folder, Err: err}
-	}
-	defer unix.Close(dir)
-	return use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir, controlFile)})
 }
 
 func (f *folder) remove() {

@@ -12,6 +12,7 @@ import (
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/localsock"
 )
 
 // registered makes a supervisor's folder, with nothing serving it yet.
@@ -32,7 +33,9 @@ func registered(t *testing.T) (*folder, Entry) {
 
 func serving(t *testing.T, f *folder, routes ...route) {
 	var server sync.WaitGroup
-	server.Go(func() { serve(t.Context(), ownerOnly{f.control, func() {}}, func() []route { return routes }) })
+	server.Go(func() {
+		serve(t.Context(), localsock.OwnerOnly(f.control, func() {}), func() []route { return routes })
+	})
 	t.Cleanup(server.Wait)
 }
 
@@ -83,7 +86,7 @@ func TestStreamOutlivesTheTimeAllowedForItsRequest(t *testing.T) {
 	f, e := registered(t)
 	const slow stream[nothing, string] = "slow"
 	serving(t, f, slow.route(func(ctx context.Context, _ nothing, send func(string) error) error {
-		return errors.Join(await(ctx, time.After(requestPatience+200*time.Millisecond)), send("late"))
+		return errors.Join(await(ctx, time.After(localsock.RequestPatience+200*time.Millisecond)), send("late"))
 	}))
 	got := ""
 	err := slow.do(t.Context(), e.Client(), nothing{}, func(s string) error {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"sandboxd/internal/gate"
+	"sandboxd/internal/localsock"
 	"sandboxd/internal/news"
 	"sandboxd/internal/project"
 	"sandboxd/internal/sandbox"
@@ -86,7 +87,7 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		return nil, err
 	}
 	s.rules.begin(s.sandbox.Gate, s.folder, s.record.Started)
-	s.work.Go(func() { serve(s.life, ownerOnly{s.folder.control, s.rules.catchUp}, s.controlRoutes) })
+	s.work.Go(func() { serve(s.life, localsock.OwnerOnly(s.folder.control, s.rules.catchUp), s.controlRoutes) })
 	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes) })
 	return s, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sandboxd/internal/hint"
+	"sandboxd/internal/localapi"
 )
 
 // Main runs the command line and returns the exit status.
@@ -49,6 +50,8 @@ func Main(args []string) int {
 		exit = exitError{status: statusInterrupted}
 	case wrapsCommand(cmd):
 		exit = exitError{statusSandboxd, err}
+	case localapi.CodeOf(err) == localapi.Unavailable:
+		exit = exitError{statusLater, err}
 	default:
 		exit = exitError{statusFailed, err}
 	}
@@ -85,6 +88,7 @@ func newRoot(out *output) *cobra.Command {
 	root.PersistentFlags().BoolVarP(&out.quiet, "quiet", "q", false, "print no notices")
 	root.AddCommand(
 		newRun(out),
+		newDaemon(out),
 		newPolicy(out),
 		newPort(out),
 		newDoctor(out),

@@ -4,11 +4,15 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"sandboxd/internal/localapi"
 )
 
 const (
 	statusFailed      = 1
 	statusUsage       = 2
+	statusLater       = 75
+	statusTimeout     = 124
 	statusSandboxd    = 125 // sandboxd itself failed, in a command that passes on another's status
 	statusNotRunnable = 126
 	statusNotFound    = 127
@@ -40,7 +44,7 @@ func (e exitError) code() string {
 	case statusNotFound:
 		return "not_found"
 	default:
-		return "failed"
+		return string(localapi.CodeOf(e.cause))
 	}
 }
 

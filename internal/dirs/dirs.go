@@ -85,3 +85,6 @@ func (d Dirs) Registries() string { return filepath.Join(d.State, "registries") 
 
 // Agents holds a folder for each supervisor.
 func (d Dirs) Agents() string { return filepath.Join(d.State, "agents") }
+
+// Daemon holds the daemon's lock, sockets and log.
+func (d Dirs) Daemon() string { return filepath.Join(d.State, "daemon") }

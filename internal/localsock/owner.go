@@ -1,4 +1,4 @@
-package agent
+package localsock
 
 import (
 	"errors"
@@ -10,14 +10,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ownerOnly accepts the owner, from outside any sandbox. No sandbox sees its
-// own state folder, but one may be shown a folder that holds another's.
+// OwnerOnly accepts the owner, from outside any sandbox. No sandbox sees its
+// own state folder, but one may be shown a folder that holds another's. It
+// calls woken for every client, even one that has gone.
+func OwnerOnly(l *net.UnixListener, woken func()) net.Listener { return ownerOnly{l, woken} }
+
 type ownerOnly struct {
 	*net.UnixListener
-	woken func() // called for every client, even one that has gone
+	woken func()
 }
 
-var errNotOwner = errors.New("only the owner can control a sandbox, from outside any sandbox and from the network namespace that started it")
+var errNotOwner = errors.New("only the owner can control sandboxd, from outside any sandbox and from the network namespace that started it")
 
 func (l ownerOnly) Accept() (net.Conn, error) {
 	for {
@@ -47,10 +50,10 @@ func (l ownerOnly) check(conn *net.UnixConn) error {
 	if theirs != ours || int(peer.Uid) != os.Geteuid() {
 		return errNotOwner
 	}
-	// A request that waited for a stopped supervisor was reported as failed,
+	// A request that waited for a stopped server was reported as failed,
 	// and must not take effect now.
 	if gone, _ := ask(conn, hungUp); gone {
-		return ErrNoAnswer
+		return net.ErrClosed
 	}
 	return nil
 }
