@@ -1,6 +1,9 @@
 package relay
 
-import "sync"
+import (
+	"io"
+	"sync"
+)
 
 // bufferSize holds the largest batch of frames with its overhead.
 const bufferSize = maxBatch + 2*maxFrame
@@ -55,4 +58,38 @@ func (b *buffer) size() int {
 		return 0
 	}
 	return len(b.b)
+}
+
+// A gatherer lies beneath crypto/tls, which writes each record by itself.
+type gatherer struct {
+	to io.Writer
+
+	mu       sync.Mutex // TLS's reader writes too, though rarely
+	gathered *buffer
+}
+
+func (g *gatherer) Write(p []byte) (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.gathered == nil {
+		return g.to.Write(p)
+	}
+	g.gathered = g.gathered.add(p)
+	return len(p), nil
+}
+
+// gather passes on all that write writes, which is size bytes and their overhead, in one call.
+func (g *gatherer) gather(size int, write func() error) error {
+	g.mu.Lock()
+	g.gathered = borrow(size + size/256 + 64)
+	g.mu.Unlock()
+	err := write()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if err == nil {
+		_, err = g.to.Write(g.gathered.b)
+	}
+	g.gathered.release()
+	g.gathered = nil
+	return err
 }

@@ -103,7 +103,7 @@ func (c *Conn) Write(p []byte) (written int, err error) {
 	defer c.writing.Unlock()
 	for written < len(p) && c.writeErr == nil {
 		n := min(len(p)-written, maxData)
-		if c.writeErr = c.lane.write(recordData, p[written:written+n]); c.writeErr == nil {
+		if c.writeErr = c.lane.send(recordData, p[written:written+n], written+n < len(p)); c.writeErr == nil {
 			written += n
 		}
 	}

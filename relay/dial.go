@@ -104,11 +104,11 @@ func (e *Endpoint) reclaim(c *Conn, clean bool) {
 }
 
 // warm tops up the spare lanes, so that a burst of connections need not wait for
-// handshakes. It acts only when half are gone, since most come back by themselves.
+// handshakes.
 func (e *Endpoint) warm(p *peer) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed || 2*(len(p.idle)+p.warming) >= e.config.Spare {
+	if e.closed {
 		return
 	}
 	for ; len(p.idle)+p.warming < e.config.Spare; p.warming++ {

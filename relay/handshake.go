@@ -92,7 +92,7 @@ func (d *Dialer) upgrade(ctx context.Context, header http.Header) (*websocket.Co
 				return nil, err
 			}
 			keep = context.AfterFunc(ctx, func() { c.Close() })
-			return &socket{Conn: c}, nil
+			return newSocket(c), nil
 		},
 	}
 	if d.TLS != nil {

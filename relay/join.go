@@ -54,20 +54,21 @@ func passOn(s *Stream, cause error) {
 // other direction to deliver.
 func carry(dst, src *Stream, abort func()) (total int64, err error) {
 	for {
-		n, err := src.await()
+		waiting, err := src.await()
+		n := min(waiting, maxFrame)
 		if errors.Is(err, io.EOF) {
 			return total, dst.CloseWrite()
 		}
-		b := borrow(min(n, maxFrame))
+		b := borrow(n)
 		if err == nil {
-			n, err = src.Read(b.b[:min(n, maxFrame)])
+			n, err = src.Read(b.b[:n])
 		}
 		if err != nil {
 			b.release()
 			abort()
 			return total, err
 		}
-		n, err = dst.Write(b.b[:n])
+		n, err = dst.write(b.b[:n], n < waiting)
 		b.release()
 		if total += int64(n); err != nil {
 			return total, err

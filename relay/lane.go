@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 )
 
@@ -43,8 +44,9 @@ type lane struct {
 // A carrier is a stream as TLS sees it.
 type carrier struct {
 	*Stream
-	impatient bool // the reader's: fail instead of waiting
-	batch     socket
+	impatient bool        // the reader's: fail instead of waiting
+	lazy      atomic.Bool // the writer's: see Stream.write
+	batch     gatherer
 }
 
 func (c *carrier) Read(p []byte) (int, error) {
@@ -56,12 +58,16 @@ func (c *carrier) Read(p []byte) (int, error) {
 
 func (c *carrier) Write(p []byte) (int, error) { return c.batch.Write(p) }
 
+type carrierOut struct{ *carrier }
+
+func (c carrierOut) Write(p []byte) (int, error) { return c.write(p, c.lazy.Load()) }
+
 // Close is how crypto/tls gives up a handshake.
 func (c *carrier) Close() error { return c.Abort() }
 
 func newLane(s *Stream) *lane {
 	l := &lane{}
-	l.under.Stream, l.under.batch.Conn = s, s
+	l.under.Stream, l.under.batch.to = s, carrierOut{&l.under}
 	return l
 }
 
@@ -79,12 +85,15 @@ func (l *lane) handshake(ctx context.Context, c *tls.Conn) error {
 }
 
 // write sends one record, as one write on the stream.
-func (l *lane) write(kind byte, body []byte) error {
+func (l *lane) write(kind byte, body []byte) error { return l.send(kind, body, kind == recordReady) }
+
+func (l *lane) send(kind byte, body []byte, lazy bool) error {
+	l.under.lazy.Store(lazy)
 	first := min(len(body), tlsRecordSize-recordHeaderSize)
 	b := borrow(recordHeaderSize + first)
 	defer b.release()
 	b.b = append(binary.BigEndian.AppendUint32(b.b, uint32(kind)<<24|uint32(len(body))), body[:first]...)
-	return l.under.batch.gather(min(recordHeaderSize+len(body), maxData-1<<10), func() error {
+	return l.under.batch.gather(recordHeaderSize+len(body), func() error {
 		_, err := l.tls.Write(b.b)
 		if err == nil && first < len(body) {
 			_, err = l.tls.Write(body[first:])

@@ -93,6 +93,8 @@ func newLink(ws *websocket.Conn, config Config, client bool) (*Link, error) {
 	}
 	l.raw, l.socket = unwrap(ws.NetConn())
 	limitUnsent(l.raw)
+	w := &wire{inbound{link: l}, outbound{link: l}}
+	w.batching = l.socket != nil && l.socket.takeOver(w.wakeReaders)
 	start := yamux.Server
 	if client {
 		start = yamux.Client
@@ -101,7 +103,7 @@ func newLink(ws *websocket.Conn, config Config, client bool) (*Link, error) {
 	defer l.mu.Unlock()
 	var err error
 	// yamux's time-outs and windows are out of reach, since the link has its own.
-	l.session, err = start(&wire{inbound{link: l}, outbound{link: l}}, &yamux.Config{
+	l.session, err = start(w, &yamux.Config{
 		AcceptBacklog: acceptBacklog, MaxStreamWindowSize: maxCredit, LogOutput: io.Discard,
 		KeepAliveInterval: math.MaxInt64, ConnectionWriteTimeout: math.MaxInt64,
 	})

@@ -15,6 +15,10 @@ type inbound struct {
 	message io.Reader
 	header  [frameHeaderSize]byte
 
+	// Readers are woken once for all that one read from the kernel brought.
+	batching bool
+	due      []*Stream
+
 	buffer *buffer
 	rest   []byte  // what yamux has yet to read of the frame
 	frame  frame   // as the peer sent it
@@ -158,6 +162,11 @@ func (in *inbound) settle() {
 	l.mu.Lock()
 	if f.kind == typeData {
 		s.arrived(int(f.length))
+		if !in.batching {
+			s.readable.Broadcast()
+		} else if !s.due {
+			s.due, in.due = true, append(in.due, s)
+		}
 	} else if f.length > 0 {
 		s.credit += int(f.length)
 		s.writable.Broadcast()
@@ -174,4 +183,18 @@ func (in *inbound) settle() {
 	}
 	l.mu.Unlock()
 	l.enforceBudget()
+}
+
+func (in *inbound) wakeReaders() {
+	if len(in.due) == 0 {
+		return
+	}
+	in.link.mu.Lock()
+	defer in.link.mu.Unlock()
+	for _, s := range in.due {
+		s.due = false
+		s.readable.Broadcast()
+	}
+	clear(in.due)
+	in.due = in.due[:0]
 }

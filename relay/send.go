@@ -17,17 +17,20 @@ const (
 	// A write of up to smallWrite bytes does not wait its turn behind bulk,
 	// unless maxBatch is queued.
 	smallWrite = 4 << 10
+	// linger is how long a frame that nobody waits for may be kept back.
+	linger = 5 * time.Millisecond
 	// maxQueue ends a link whose peer asks for answers and reads none.
 	maxQueue = 4 << 20
 )
 
 // A sendQueue holds the frames that wait for the socket. Link.mu guards it.
 type sendQueue struct {
-	frames   *buffer
-	promised int       // bytes that writers are handing to yamux
-	batch    int       // bulk waits while this much is queued
-	line     []*Stream // writers that wait for room, first come first served
-	last     bool      // say goodbye after these frames
+	frames    *buffer
+	promised  int       // bytes that writers are handing to yamux
+	batch     int       // bulk waits while this much is queued
+	line      []*Stream // writers that wait for room, first come first served
+	lingering bool      // see flushSoon
+	last      bool      // say goodbye after these frames
 }
 
 // admit reports whether s may queue size bytes now. If not, s is in the line.
@@ -82,6 +85,20 @@ func (l *Link) flush() {
 	}
 }
 
+// flushSoon is for frames that can wait for company. The caller holds mu.
+func (l *Link) flushSoon() {
+	if !l.out.lingering {
+		l.out.lingering = true
+		time.AfterFunc(linger, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			if l.out.lingering = false; l.out.frames != nil {
+				l.flush()
+			}
+		})
+	}
+}
+
 // outbound takes what yamux writes: a frame's header, then its body if it has
 // one. It never blocks, because writers have waited for room beforehand.
 type outbound struct {
@@ -126,10 +143,7 @@ func (l *Link) forward(f frame, body []byte) error {
 	}
 	l.out.add(f, body)
 	if f.has(flagACK) {
-		// An acknowledgement travels with the answer, unless the peer may run short.
-		if l.out.frames.size() > acceptBacklog/8*frameHeaderSize {
-			l.flush()
-		}
+		l.flushSoon()
 	}
 	if f.has(flagFIN) {
 		if s.finSent = true; s.unwanted {
@@ -178,7 +192,7 @@ func (l *Link) writeMessage(b []byte) error {
 	if l.socket == nil {
 		return write()
 	}
-	return l.socket.gather(len(b), write)
+	return l.socket.out.gather(len(b), write)
 }
 
 // sayGoodbye waits for the peer to end the link, which shows that it has read everything.

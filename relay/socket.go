@@ -1,9 +1,11 @@
 package relay
 
 import (
+	"cmp"
+	"io"
 	"net"
-	"sync"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,39 +24,51 @@ func (ln listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &socket{Conn: c}, nil
+	return newSocket(c), nil
 }
 
 // A socket lies beneath TLS, and turns its many reads and writes into few.
 type socket struct {
 	net.Conn
+	out gatherer
 
-	// The reader's.
-	ahead *buffer
-	taken int  // of ahead
-	busy  bool // the last read suggests that more is waiting
-
-	mu       sync.Mutex
-	holding  bool
-	gathered *buffer
+	// The reader's. It reads ahead only on a link, and only from plain TCP.
+	raw     syscall.RawConn
+	drained func() // called before each read from the kernel
+	fill    func(fd uintptr) bool
+	ahead   *buffer
+	taken   int // of ahead
+	err     error
 }
+
+func newSocket(c net.Conn) *socket { return &socket{Conn: c, out: gatherer{to: c}} }
 
 func (s *socket) NetConn() net.Conn { return s.Conn }
 
+// takeOver turns to raw system calls, if it can. They never block, and spare the
+// scheduler a wake-up each. Nothing else may be using the socket.
+func (s *socket) takeOver(drained func()) bool {
+	tcp, ok := s.Conn.(*net.TCPConn)
+	if !ok {
+		return false
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return false
+	}
+	s.raw, s.drained, s.fill, s.out.to = raw, drained, s.readAhead, rawWriter{raw}
+	return true
+}
+
 func (s *socket) Read(p []byte) (int, error) {
+	if s.raw == nil {
+		return s.Conn.Read(p)
+	}
 	if s.ahead == nil {
-		if !s.busy {
-			n, err := s.Conn.Read(p)
-			s.busy = n == len(p) && n > smallWrite
-			return n, err
-		}
-		b := borrow(bufferSize)
-		n, err := s.Conn.Read(b.b[:maxBatch])
-		if s.busy = n > smallWrite; n == 0 {
-			b.release()
+		s.drained()
+		if err := cmp.Or(s.raw.Read(s.fill), s.err); err != nil {
 			return 0, err
 		}
-		b.b, s.ahead, s.taken = b.b[:n], b, 0
 	}
 	n := copy(p, s.ahead.b[s.taken:])
 	if s.taken += n; s.taken == len(s.ahead.b) {
@@ -64,30 +78,54 @@ func (s *socket) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (s *socket) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.holding {
-		return s.Conn.Write(p)
+// readAhead keeps no buffer if there is nothing to read.
+func (s *socket) readAhead(fd uintptr) bool {
+	b := borrow(bufferSize)
+	n, errno := transfer(unix.SYS_READ, fd, b.b[:bufferSize])
+	if errno == 0 && n > 0 {
+		b.b, s.ahead, s.taken = b.b[:n], b, 0
+		return true
 	}
-	s.gathered = s.gathered.add(p)
-	return len(p), nil
+	b.release()
+	switch errno {
+	case unix.EAGAIN:
+		return false
+	case 0:
+		s.err = io.EOF
+	default:
+		s.err = errno
+	}
+	return true
 }
 
-// gather sends all that write writes, about size bytes, in one call.
-func (s *socket) gather(size int, write func() error) error {
-	s.mu.Lock()
-	s.holding, s.gathered = true, borrow(size+size/64+64)
-	s.mu.Unlock()
-	err := write()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil {
-		_, err = s.Conn.Write(s.gathered.b)
+func (s *socket) Write(p []byte) (int, error) { return s.out.Write(p) }
+
+type rawWriter struct{ raw syscall.RawConn }
+
+func (w rawWriter) Write(p []byte) (written int, err error) {
+	closed := w.raw.Write(func(fd uintptr) bool {
+		for written < len(p) && err == nil {
+			switch n, errno := transfer(unix.SYS_WRITE, fd, p[written:]); errno {
+			case 0:
+				written += n
+			case unix.EAGAIN:
+				return false
+			default:
+				err = errno
+			}
+		}
+		return true
+	})
+	return written, cmp.Or(closed, err)
+}
+
+func transfer(call, fd uintptr, p []byte) (int, unix.Errno) {
+	for {
+		n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+		if errno != unix.EINTR {
+			return int(n), errno
+		}
 	}
-	s.gathered.release()
-	s.holding, s.gathered = false, nil
-	return err
 }
 
 // unwrap returns the lowest connection beneath c, and the socket on the way, if any.

@@ -33,6 +33,7 @@ type Stream struct {
 	credit             int    // bytes that the peer will take
 	err                error  // why the stream is broken or closed
 	onFail             func() // see watch
+	due                bool   // in inbound.due
 	inLine             bool   // in the link's sendQueue
 	inWrite            bool   // a Write has yet to queue all its bytes
 	acknowledged       bool
@@ -117,14 +118,24 @@ func (s *Stream) available() int {
 }
 
 // Write returns once p is queued on the link.
-func (s *Stream) Write(p []byte) (written int, err error) {
+func (s *Stream) Write(p []byte) (int, error) { return s.write(p, false) }
+
+// write is Write. If lazy, more is about to follow or nobody waits for p, so it
+// need not wake the sender.
+func (s *Stream) write(p []byte, lazy bool) (written int, err error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	l := s.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s.inWrite = true
-	defer func() { s.inWrite = false }()
+	defer func() {
+		if s.inWrite = false; lazy {
+			l.flushSoon()
+		} else {
+			l.flush()
+		}
+	}()
 	for written < len(p) {
 		n, err := s.reserve(len(p) - written)
 		if err != nil {
@@ -134,7 +145,6 @@ func (s *Stream) Write(p []byte) (written int, err error) {
 		_, err = s.inner.Write(p[written : written+n])
 		l.mu.Lock()
 		l.out.promised -= n
-		l.flush()
 		if err != nil {
 			return written, s.failure()
 		}
@@ -156,6 +166,9 @@ func (s *Stream) reserve(want int) (int, error) {
 		case n > 0 && out.admit(s, n):
 			s.credit -= n
 			return n, nil
+		}
+		if out.frames != nil {
+			s.link.flush()
 		}
 		s.writable.Wait()
 	}
@@ -251,11 +264,11 @@ func (s *Stream) forgetIfOver() {
 
 // fail breaks the stream, unless it is broken. The caller holds link.mu.
 func (s *Stream) fail(err error) {
+	s.readable.Broadcast()
 	if s.err != nil {
 		return
 	}
 	s.err = err
-	s.readable.Broadcast()
 	s.writable.Broadcast()
 	if s.onFail != nil {
 		s.onFail()

@@ -123,7 +123,6 @@ func (s *Stream) arrived(n int) {
 	w.open, w.stale, w.dirty = w.open-n, false, true
 	s.unread += n
 	l.account(n, 0)
-	s.readable.Broadcast()
 	if !l.sweeping && l.err == nil {
 		l.sweeping, l.sweep = true, time.AfterFunc(sweepInterval, l.freeBuffers)
 	}
