@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -16,6 +17,11 @@ type Conn struct {
 	lane *lane
 	// done takes the lane back, once. If clean, it is to call finish.
 	done func(clean bool)
+
+	dialled bool
+	// answered is set on the dialling side once the acceptor has ended its own.
+	// Our end is then in no hurry, and can travel with the next request.
+	answered atomic.Bool
 
 	reading sync.Mutex
 	left    int   // of the data record being read
@@ -84,6 +90,7 @@ func (c *Conn) nextData() error {
 	case err != nil:
 		return err
 	case kind == recordEnd:
+		c.answered.Store(c.dialled)
 		return io.EOF
 	case kind != recordData:
 		return violation("a record of type %d inside a connection", kind)
@@ -132,7 +139,7 @@ var errEnded error = &net.OpError{Op: "write", Net: "relay", Err: syscall.EPIPE}
 
 func (c *Conn) sendEnd() error {
 	if c.writeErr == nil {
-		if c.writeErr = c.lane.write(recordEnd, nil); c.writeErr == nil {
+		if c.writeErr = c.lane.send(recordEnd, nil, c.answered.Load()); c.writeErr == nil {
 			c.writeErr = errEnded
 		}
 	}

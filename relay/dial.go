@@ -31,6 +31,7 @@ func (e *Endpoint) Dial(ctx context.Context, peer string, request []byte) (*Conn
 	if err != nil {
 		return nil, err
 	}
+	defer e.release(p)
 	// The id lets the peer tell a second try from a second connection.
 	request = append(binary.BigEndian.AppendUint64(nil, rand.Uint64()), request...)
 	if l := e.takeIdle(p); l != nil {
@@ -77,7 +78,7 @@ func (e *Endpoint) ask(ctx context.Context, l *lane, request []byte) (c *Conn, a
 		return nil, false, err
 	}
 	e.warm(l.peer)
-	c = &Conn{lane: l}
+	c = &Conn{lane: l, dialled: true}
 	c.done = func(clean bool) { e.reclaim(c, clean) }
 	return c, true, nil
 }

@@ -55,6 +55,7 @@ type peer struct {
 	lanes   map[*lane]struct{}
 	idle    []*lane // of our dialling; the newest is last
 	warming int     // spare lanes in the making
+	users   int     // calls of Dial and Serve
 	seen    recentIDs
 }
 
@@ -137,7 +138,18 @@ func (e *Endpoint) peer(name string) (*peer, error) {
 		p.ctx, p.drop = context.WithCancel(context.Background())
 		e.peers[name] = p
 	}
+	p.users++
 	return p, nil
+}
+
+// release undoes peer, and forgets a name that came to nothing.
+func (e *Endpoint) release(p *peer) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if p.users--; p.users+p.warming+len(p.lanes)+len(p.seen.newer) == 0 && e.peers[p.name] == p {
+		delete(e.peers, p.name)
+		p.drop()
+	}
 }
 
 // secure makes a lane of s, which it owns. start is tls.Client or tls.Server.
@@ -145,9 +157,9 @@ func (e *Endpoint) secure(ctx context.Context, p *peer, s *Stream, start func(ne
 	l := newLane(s)
 	l.peer = p
 	e.mu.Lock()
-	err := p.ctx.Err()
-	if err == nil {
-		p.lanes[l] = struct{}{}
+	err := net.ErrClosed
+	if p.ctx.Err() == nil {
+		p.lanes[l], err = struct{}{}, nil
 	}
 	e.mu.Unlock()
 	if err == nil {

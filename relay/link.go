@@ -27,7 +27,7 @@ type Config struct {
 	Timeout time.Duration
 	// MaxStreams limits the streams that are open at once: 16,384.
 	MaxStreams int
-	// Memory limits the bytes that the link has received and nobody has read: 256 MiB.
+	// Memory limits the bytes held for the link's streams until they are read: 256 MiB.
 	Memory int64
 	// Budget, if set, limits the same bytes across all the links that share it.
 	Budget *Budget
@@ -71,7 +71,7 @@ type Link struct {
 
 	sent, received atomic.Int64
 	heard          atomic.Int64 // the link's age when bytes last arrived
-	held           atomic.Int64 // unread bytes; changed under mu
+	held           atomic.Int64 // the sum of the streams' peaks; changed under mu
 
 	mu       sync.Mutex // also guards the state of every stream
 	err      error
@@ -81,7 +81,6 @@ type Link struct {
 	rtt      time.Duration // the shortest seen, or 0
 	pinged   time.Duration
 	watch    *time.Timer
-	sweep    *time.Timer
 	sweeping bool
 }
 
@@ -145,7 +144,10 @@ func (l *Link) Open(header []byte) (*Stream, error) {
 	if l.Stats().Streams >= l.config.MaxStreams {
 		return nil, ErrTooManyStreams
 	}
+	// This waits only while acceptBacklog streams are unacknowledged.
+	stuck := time.AfterFunc(l.config.Timeout, func() { _ = l.fail(violation("it does not acknowledge streams")) })
 	inner, err := l.session.OpenStream()
+	stuck.Stop()
 	if err != nil {
 		return nil, l.fail(err)
 	}
@@ -199,8 +201,16 @@ func (l *Link) adopt(inner *yamux.Stream) (*Stream, error) {
 	}
 	s := l.streams[inner.StreamID()]
 	s.inner = inner
+	if !l.opens(s.id) {
+		// yamux would not acknowledge a stream whose FIN has already come.
+		l.out.add(frame{typeWindow, flagACK, s.id, 0}, nil)
+		l.flushSoon()
+	}
 	return s, nil
 }
+
+// opens reports whether a stream id is this end's to open.
+func (l *Link) opens(id uint32) bool { return l.client == (id%2 == 1) }
 
 // Close ends the link at once, and with it every stream.
 func (l *Link) Close() error {
@@ -239,9 +249,6 @@ func (l *Link) fail(cause error) error {
 	}
 	l.streams = nil
 	l.watch.Stop()
-	if l.sweep != nil {
-		l.sweep.Stop()
-	}
 	close(l.down)
 	l.mu.Unlock()
 	l.raw.Close() // closing TLS instead could block
@@ -262,7 +269,7 @@ func (l *Link) Err() error {
 type Stats struct {
 	Sent, Received int64         // bytes of frames
 	Streams        int           // that either end has yet to close
-	Unread         int64         // bytes that count against Config.Memory
+	Held           int64         // bytes that count against Config.Memory
 	RoundTrip      time.Duration // of the fastest ping, or 0 before the first
 }
 

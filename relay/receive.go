@@ -103,7 +103,7 @@ func (l *Link) route(f frame) (*Stream, error) {
 	case f.kind == typePing:
 		l.receivePing(f)
 	case !f.has(flagSYN):
-	case s != nil || l.client != (f.stream%2 == 0):
+	case s != nil || l.opens(f.stream):
 		return nil, violation("it opened stream %d, which is not its to open", f.stream)
 	case len(l.streams) >= 2*l.config.MaxStreams+acceptBacklog:
 		return nil, violation("it keeps open streams that were refused")

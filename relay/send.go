@@ -66,6 +66,9 @@ func (q *sendQueue) callNext() {
 }
 
 func (q *sendQueue) add(f frame, body []byte) {
+	if q.frames == nil && len(body) > minBatch {
+		q.frames = borrow(bufferSize) // more bulk is likely, and growing would copy
+	}
 	var header [frameHeaderSize]byte
 	q.frames = q.frames.add(f.append(header[:0])).add(body)
 }
@@ -132,7 +135,7 @@ func (l *Link) forward(f frame, body []byte) error {
 		return violation("too many streams at once, or a frame that yamux rejects")
 	}
 	if f.kind == typeWindow {
-		f.length = 0 // the link grants credit itself
+		f.flags, f.length = f.flags&^flagACK, 0 // the link acknowledges and grants credit itself
 	}
 	if f.has(flagSYN) {
 		l.streams[f.stream] = newStream(l, f.stream)
@@ -142,9 +145,6 @@ func (l *Link) forward(f frame, body []byte) error {
 		return nil
 	}
 	l.out.add(f, body)
-	if f.has(flagACK) {
-		l.flushSoon()
-	}
 	if f.has(flagFIN) {
 		if s.finSent = true; s.unwanted {
 			s.sendReset(nil)

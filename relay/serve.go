@@ -56,6 +56,7 @@ func (e *Endpoint) Serve(ctx context.Context, peer string, s *Stream) error {
 		_ = s.Refuse(Unreachable, "the machine is shutting down")
 		return err
 	}
+	defer e.release(p)
 	l, err := e.secure(ctx, p, s, tls.Server)
 	if err != nil {
 		return err

@@ -220,8 +220,8 @@ func (s *Stream) end(cause error, abort bool, refusal []byte) error {
 	s.fail(cause)
 	s.closed, s.err = true, cause
 	unread := s.unread
-	l.account(-unread, baseWindow-s.window.size)
-	s.unread = 0
+	l.account(-s.window.peak, baseWindow-s.window.size)
+	s.unread, s.window.peak = 0, 0
 	l.mu.Unlock()
 
 	s.inner.Close()

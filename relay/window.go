@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +17,7 @@ const (
 	maxCredit = 1 << 30
 	// hiccup is the pause that a window must cover even where round trips are free.
 	hiccup = 2 * time.Millisecond
-	// sweepInterval is how long an empty receive buffer is kept, give or take.
+	// sweepInterval is how long an empty receive buffer may be kept.
 	sweepInterval = time.Second
 )
 
@@ -62,22 +63,29 @@ func (b *Budget) fullest() (fullest *Link) {
 	return fullest
 }
 
+func (l *Link) overBudget() bool {
+	return l.held.Load() > l.config.Memory || l.config.Budget.Used() > l.config.Budget.limit
+}
+
 func (l *Link) enforceBudget() {
-	if b := l.config.Budget; l.held.Load() > l.config.Memory {
-		l.evict()
-	} else if b.Used() > b.limit {
-		if fullest := b.fullest(); fullest != nil {
-			fullest.evict()
-		}
+	if !l.overBudget() {
+		return
+	}
+	guilty := l
+	if l.held.Load() <= l.config.Memory {
+		guilty = cmp.Or(l.config.Budget.fullest(), l)
+	}
+	if guilty.freeBuffers(); l.overBudget() {
+		guilty.evict()
 	}
 }
 
-// evict aborts the stream with the most unread bytes.
+// evict aborts the stream that holds the most.
 func (l *Link) evict() {
 	var fullest *Stream
 	l.mu.Lock()
 	for _, s := range l.streams {
-		if s.inner != nil && !s.closed && s.unread > 0 && (fullest == nil || s.unread > fullest.unread) {
+		if s.inner != nil && s.unread > 0 && (fullest == nil || s.window.peak > fullest.window.peak) {
 			fullest = s
 		}
 	}
@@ -87,7 +95,7 @@ func (l *Link) evict() {
 	}
 }
 
-// account records a change in the link's unread and lent bytes. The caller holds mu.
+// account records a change in the link's held and lent bytes. The caller holds mu.
 func (l *Link) account(held, lent int) {
 	if l.err != nil {
 		return // the budget has had everything back
@@ -102,12 +110,11 @@ func (l *Link) account(held, lent int) {
 
 // A window is a stream's flow control, as its receiver sees it. Link.mu guards it.
 type window struct {
-	size  int           // open, unread and not yet granted again, together
-	open  int           // what the peer may still send
-	read  int           // bytes read in this lap
-	lap   time.Duration // the link's age when this lap began
-	stale bool          // nothing has arrived since the last sweep
-	dirty bool          // yamux has a receive buffer
+	size int           // open, unread and not yet granted again, together
+	open int           // what the peer may still send
+	read int           // bytes read in this lap
+	lap  time.Duration // the link's age when this lap began
+	peak int           // the most that was unread since yamux's buffer was last freed
 }
 
 // arrived counts n more bytes in yamux's buffer.
@@ -120,11 +127,10 @@ func (s *Stream) arrived(n int) {
 		s.reject()
 		return
 	}
-	w.open, w.stale, w.dirty = w.open-n, false, true
-	s.unread += n
-	l.account(n, 0)
-	if !l.sweeping && l.err == nil {
-		l.sweeping, l.sweep = true, time.AfterFunc(sweepInterval, l.freeBuffers)
+	w.open -= n
+	if s.unread += n; s.unread > w.peak {
+		l.account(s.unread-w.peak, 0)
+		w.peak = s.unread
 	}
 }
 
@@ -132,7 +138,10 @@ func (s *Stream) arrived(n int) {
 func (s *Stream) consumed(n int) {
 	l, w := s.link, &s.window
 	s.unread -= n
-	l.account(-n, 0)
+	if s.unread == 0 && !l.sweeping {
+		l.sweeping = true
+		time.AfterFunc(sweepInterval, l.freeBuffers)
+	}
 	if s.peerEnded {
 		return
 	}
@@ -164,23 +173,19 @@ func (s *Stream) resize() {
 	l.account(0, change)
 }
 
-// freeBuffers drops the receive buffers of idle streams, which yamux would keep.
+// freeBuffers drops the receive buffers that are empty, which yamux would keep.
 func (l *Link) freeBuffers() {
-	var idle []*Stream
+	var empty []*Stream
 	l.mu.Lock()
 	l.sweeping = false
 	for _, s := range l.streams {
-		if w := &s.window; w.dirty && w.stale && s.unread == 0 && s.inner != nil {
-			w.dirty, idle = false, append(idle, s)
-		} else if w.dirty {
-			w.stale, l.sweeping = true, true
+		if s.window.peak > 0 && s.unread == 0 {
+			l.account(-s.window.peak, 0)
+			s.window.peak, empty = 0, append(empty, s)
 		}
 	}
-	if l.sweeping {
-		l.sweep.Reset(sweepInterval)
-	}
 	l.mu.Unlock()
-	for _, s := range idle {
+	for _, s := range empty {
 		s.inner.Shrink()
 	}
 }
