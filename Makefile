@@ -11,7 +11,7 @@ TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/ss
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
 	bwrap:bubblewrap chromium:chromium gdb:gdb strace:strace
 
-BENCH_DEPS := slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep
+BENCH_DEPS := slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
 
 # apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
 define apt-install

@@ -34,6 +34,7 @@ func suites() []suite {
 		{"clone", cloneSuite},
 		{"npm", npmSuite},
 		{"repository", repositorySuite},
+		{"relay", relaySuite},
 	}
 }
 

@@ -54,7 +54,7 @@ func (r row) cell(column string) *cell {
 
 // judge gives no verdict without the peer's figure, and "missed" if sandboxd failed even once.
 func (r row) judge() (ratio, verdict string) {
-	if r.target == (target{}) {
+	if r.target == (target{}) || !slices.ContainsFunc(r.cells, func(c cell) bool { return c.column == sandboxd }) {
 		return "", ""
 	}
 	ours := r.cell(sandboxd)

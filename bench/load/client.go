@@ -28,6 +28,11 @@ func (c *client) run(line string) (float64, error) {
 		"round-trips": roundTrips,
 		"connections": connections,
 		"look-ups":    greetings,
+
+		"open-one":      opening(1),
+		"open-burst":    opening(16),
+		"wait-download": waitBeside(download),
+		"wait-upload":   waitBeside(upload),
 	}[name]
 	if !ok {
 		return 0, fmt.Errorf("no workload is called %q", name)

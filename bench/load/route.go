@@ -9,13 +9,15 @@ import (
 	"net/url"
 	"os"
 	"time"
+
+	"golang.org/x/net/proxy"
 )
 
 // patience is how long after its planned end a workload counts as stalled.
 const patience = 3 * time.Second
 
 // A route reaches the server as an ordinary client would: through HTTPS_PROXY
-// if the sandbox sets it, and otherwise directly.
+// (HTTP or SOCKS5) if that is set, and otherwise directly.
 type route struct {
 	server   string   // HOST:PORT
 	proxy    *url.URL // nil when direct
@@ -68,7 +70,19 @@ func (r route) open(op byte) (net.Conn, error) {
 	return conn, nil
 }
 
+// dialled is a proxy.Dialer whose connection is made already.
+type dialled struct{ conn net.Conn }
+
+func (d dialled) Dial(_, _ string) (net.Conn, error) { return d.conn, nil }
+
 func (r route) tunnel(conn net.Conn) error {
+	if r.proxy.Scheme != "http" {
+		socks, err := proxy.FromURL(r.proxy, dialled{conn})
+		if err == nil {
+			_, err = socks.Dial("tcp", r.server)
+		}
+		return err
+	}
 	password, _ := r.proxy.User.Password()
 	login := base64.StdEncoding.EncodeToString([]byte(r.proxy.User.Username() + ":" + password))
 	const request = "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\nProxy-Authorization: Basic %s\r\n\r\n"
