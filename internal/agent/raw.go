@@ -45,13 +45,10 @@ func (c Client) open(name string) (io.ReadWriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer, err := exchange(conn, name, nil)
-	if err != nil {
+	// The client speaks first, so nothing but the head has been read.
+	if _, err := exchange(conn, name, nil); err != nil {
 		conn.Close()
 		return nil, err
 	}
-	return struct {
-		io.Reader
-		io.WriteCloser
-	}{answer, conn}, nil
+	return conn, nil
 }

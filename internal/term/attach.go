@@ -9,12 +9,14 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
 	redialTime  = time.Minute
 	redialPause = 100 * time.Millisecond
+	maxUnheard  = 64  // far less than any stream buffers
 	maxQueued   = 512 // reads of keys that wait for the stream; more are dropped, so that Ctrl-] always works
 )
 
@@ -41,7 +43,14 @@ var errDetached = errors.New("detached")
 type session struct {
 	Attachment
 	console *Console
+	screen  io.Writer   // Out
 	keys    chan []byte // readKeys sends; never closed
+
+	// A key skips the queue, and a change of thread, if it cannot block or overtake.
+	client  atomic.Pointer[Client]
+	queued  atomic.Int64 // reads of keys that are not yet sent
+	dropped atomic.Bool
+	unheard atomic.Int64 // bytes typed since the terminal last said anything
 
 	// Owned by the goroutine of Run.
 	hello   Hello
@@ -64,6 +73,9 @@ func (a Attachment) Run(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer s.console.Close()
+	out, closeOut := reopen(a.Out, os.O_WRONLY)
+	defer closeOut()
+	s.screen = directly(out)
 	var reading sync.WaitGroup
 	ctx, stop := context.WithCancelCause(ctx)
 	reading.Go(func() { s.readKeys(ctx, stop) })
@@ -81,6 +93,7 @@ func (a Attachment) Run(ctx context.Context) (Outcome, error) {
 	}
 	stop(nil)
 	reading.Wait()
+	s.outcome.Dropped = s.dropped.Load()
 	if s.hello.Resume {
 		_, _ = a.Out.WriteString(s.modes.undo() + "\r\n\x1b[J")
 	}
@@ -117,11 +130,13 @@ func (s *session) view(ctx context.Context, conn io.ReadWriteCloser) (broke bool
 	if err != nil {
 		return true, err
 	}
+	s.client.Store(client)
 	sending.Go(func() {
 		for err := error(nil); err == nil; {
 			select {
 			case keys := <-s.keys:
 				_, err = client.Write(keys)
+				s.queued.Add(-1)
 			case <-s.console.Resized:
 				err = client.Resize(SizeOf(s.Out, s.In))
 			case <-ctx.Done():
@@ -134,6 +149,7 @@ func (s *session) view(ctx context.Context, conn io.ReadWriteCloser) (broke bool
 		if err != nil {
 			return !errors.Is(err, ErrRefused), err
 		}
+		s.unheard.Store(0)
 		if err := s.show(event); err != nil {
 			return false, err
 		}
@@ -149,7 +165,7 @@ func (s *session) show(e Event) error {
 		s.outcome.Exited, s.outcome.Status = true, e.Status
 		return nil
 	case Notice:
-		s.outcome.Dropped = true
+		s.dropped.Store(true)
 		return nil
 	case Resized:
 		return nil
@@ -167,7 +183,7 @@ func (s *session) show(e Event) error {
 			s.modes.note(p)
 		}
 	}
-	_, err := s.Out.Write(s.shown)
+	_, err := s.screen.Write(s.shown)
 	return err
 }
 
@@ -177,7 +193,7 @@ func (s *session) readKeys(ctx context.Context, stop context.CancelCauseFunc) {
 		// With no way to type, Ctrl-C can only be meant for the viewer.
 		detach := n < len(b) || s.ReadOnly && bytes.IndexByte(b, 3) >= 0
 		if n > 0 && !s.ReadOnly {
-			s.queue(ctx, bytes.Clone(b[:n]))
+			s.send(ctx, b[:n])
 		}
 		if detach && n > 0 {
 			time.Sleep(redialPause) // for the keys before it to leave
@@ -190,17 +206,21 @@ func (s *session) readKeys(ctx context.Context, stop context.CancelCauseFunc) {
 	}
 }
 
-func (s *session) queue(ctx context.Context, keys []byte) {
-	select {
-	case s.keys <- keys:
-		return
-	default:
-	}
-	if s.console.cooked == nil { // a file can wait, and has no one to detach
-		select {
-		case s.keys <- keys:
-		case <-ctx.Done():
+func (s *session) send(ctx context.Context, keys []byte) {
+	few := s.unheard.Add(int64(len(keys))) <= maxUnheard && s.queued.Load() == 0
+	if client := s.client.Load(); few && client != nil {
+		if _, err := client.Write(keys); err == nil {
+			return
 		}
+	}
+	if len(s.keys) == maxQueued && s.console.cooked != nil { // a file can wait, for it has no one to detach
+		s.dropped.Store(true)
+		return
+	}
+	s.queued.Add(1)
+	select {
+	case s.keys <- bytes.Clone(keys):
+	case <-ctx.Done():
 	}
 }
 

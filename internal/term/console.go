@@ -56,6 +56,22 @@ func SizeOf(files ...*os.File) (size Size) {
 // ReadUntil passes what f holds to use, until use returns false or ctx ends
 // (nil) or f does (io.EOF). Unlike a read, it takes nothing from f afterwards.
 func ReadUntil(ctx context.Context, f *os.File, use func([]byte) bool) error {
+	buf := make([]byte, readSize)
+	own, closeOwn := reopen(f, os.O_RDONLY)
+	defer closeOwn()
+	if own != f {
+		defer context.AfterFunc(ctx, closeOwn)()
+		for r := directly(own); ; {
+			switch n, err := r.Read(buf); {
+			case ctx.Err() != nil:
+				return nil
+			case err != nil:
+				return err
+			case !use(buf[:n]):
+				return nil
+			}
+		}
+	}
 	stop, stopper, err := os.Pipe()
 	if err != nil {
 		return err
@@ -63,7 +79,6 @@ func ReadUntil(ctx context.Context, f *os.File, use func([]byte) bool) error {
 	defer stop.Close()
 	defer stopper.Close()
 	defer context.AfterFunc(ctx, func() { stopper.Close() })()
-	buf := make([]byte, readSize)
 	return control(f, func(fd int) error {
 		fds := []unix.PollFd{{Fd: int32(stop.Fd()), Events: unix.POLLIN}, {Fd: int32(fd), Events: unix.POLLIN}}
 		for {

@@ -48,7 +48,7 @@ func (t *Terminal) hold(ctx context.Context, send func() error) error {
 // write gives up when the program has taken nothing for stallTime.
 func (t *Terminal) write(b []byte) error {
 	defer t.stir()
-	for len(b) > 0 {
+	for b = b[writeNow(t.near, b):]; len(b) > 0; {
 		_ = t.near.SetWriteDeadline(time.Now().Add(stallTime))
 		n, err := t.near.Write(b[:min(len(b), 1024)])
 		switch b = b[n:]; {

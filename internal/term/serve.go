@@ -30,7 +30,7 @@ func (t *Terminal) Serve(ctx context.Context, conn io.ReadWriteCloser, readOnly 
 	defer leave()
 	context.AfterFunc(ctx, func() { conn.Close() })
 
-	v := viewer{Terminal: t, conn: frame.New(conn, frame.Chunk), wake: make(chan struct{}, 1)}
+	v := viewer{Terminal: t, conn: frame.New(directly(conn), frame.Chunk), wake: make(chan struct{}, 1)}
 	late := time.AfterFunc(helloTime, leave)
 	kind, hello, err := v.conn.Read()
 	late.Stop()

@@ -156,8 +156,8 @@ func (t *Terminal) readOutput() {
 // open delays no one, and what was written before the deadline is not lost.
 func Follow(f *os.File, use func([]byte)) {
 	buf := make([]byte, readSize)
-	for {
-		n, err := f.Read(buf)
+	for r := directly(f); ; {
+		n, err := r.Read(buf)
 		if err != nil {
 			break
 		}
