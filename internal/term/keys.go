@@ -68,7 +68,7 @@ func encodeKey(name string, cursorKeys bool) (string, error) {
 			return fmt.Sprintf("%s;%d~", sends[:last], modifiers+1), nil
 		case modifiers != 0:
 			return fmt.Sprintf("\x1b[1;%d%c", modifiers+1, sends[last]), nil
-		case cursorKeys && strings.Contains("ABCDHF", sends[last:]):
+		case cursorKeys && strings.IndexByte("ABCDHF", sends[last]) >= 0:
 			return "\x1bO" + sends[last:], nil
 		}
 		return sends, nil

@@ -74,7 +74,7 @@ func (s *screen) paint() []byte {
 			b.WriteString(ansi.PushKittyKeyboard(flags))
 		}
 		c := s.saved[i]
-		b.WriteString(ansi.CursorPosition(c.X+1, c.Y+1) + c.brush.String() + save + brush{}.String())
+		b.WriteString(ansi.CursorPosition(c.X+1, c.Y+1) + c.selection() + save + brush{}.selection())
 	}
 	if s.alternate {
 		side(0, s.main, "\x1b[?1049h")
@@ -94,7 +94,7 @@ func (s *screen) paint() []byte {
 	} else {
 		b.WriteString(ansi.CursorPosition(at.X+1, y+1))
 	}
-	b.WriteString(s.brush.String())
+	b.WriteString(s.selection())
 	s.restore(b)
 	return b.Bytes()
 }

@@ -17,7 +17,7 @@ func (s sequence) asks() bool {
 	case '[':
 	case ']':
 		number, text := s.osc()
-		isText := len(number) == 1 && strings.Contains("01278", string(number)) // titles and links
+		isText := len(number) == 1 && strings.IndexByte("01278", number[0]) >= 0 // titles and links
 		return !isText && (bytes.HasPrefix(text, []byte("?")) || bytes.Contains(text, []byte(";?")) || bytes.Contains(text, []byte("=?")))
 	default: // strings for devices that this terminal does not claim to be
 		return s[1] == 'Z' || opensString(s[1])

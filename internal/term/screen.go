@@ -47,7 +47,8 @@ type cursor struct {
 	brush
 }
 
-func (b brush) String() string {
+// selection returns the output that takes up the brush.
+func (b brush) selection() string {
 	sets := map[bool]string{false: "B", true: "0"}
 	shift := map[bool]string{false: "\x0f", true: "\x0e"}
 	return "\x1b[m" + b.pen.String() + "\x1b(" + sets[b.drawing[0]] + "\x1b)" + sets[b.drawing[1]] + shift[b.shifted]

@@ -2,6 +2,7 @@ package term
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -142,4 +143,25 @@ func FuzzAnyOutputCanBeShownAndPainted(f *testing.F) {
 		s.write(s.paint())
 		render(s.history.tail(100), 3)
 	})
+}
+
+func TestNoSequenceOrResizeBreaksTheScreen(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	number := func() string {
+		return pick("", "0", "1", "2", "3", "4", "5", "6", "7", "38", "47", "58", "1049", "99999999999")
+	}
+	s := newScreen(Size{6, 3}, &history{})
+	for range 20000 {
+		output := pick(plainOutput...) + pick(otherOutput...) + pick("", "世界", "\u0301", "👩‍👩‍👧", "\xe4", "\x0e", "\x0f") +
+			"\x1b[" + pick("", "", "?", ">") + number() + pick(";", ":") + number() + string(rune('@'+random.IntN(63)))
+		kept, _ := filtered(output)
+		s.advance(kept, false)
+		if random.IntN(20) == 0 {
+			s.resize(Size{2 + random.IntN(8), 2 + random.IntN(4)})
+		}
+		if _, asked := filtered(string(s.paint())); len(asked) > 0 || !s.vt.CursorPosition().In(s.vt.Bounds()) {
+			t.Fatalf("after %q the cursor is at %v, and the screen asks %q", output, s.vt.CursorPosition(), asked)
+		}
+	}
 }
