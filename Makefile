@@ -11,6 +11,8 @@ TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/ss
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
 	bwrap:bubblewrap chromium:chromium gdb:gdb strace:strace
 
+AGENTS := @anthropic-ai/claude-code@2.1.328 @openai/codex@0.169.0
+
 BENCH_DEPS := slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
 
 # apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
@@ -31,8 +33,10 @@ build: ## Build the static binary, bin/sandboxd
 test: ## Run every test; TESTFLAGS go to go test
 	$(GO) test $(TESTFLAGS) ./...
 
-test-deps: ## Install, with apt, the outside programs that some tests drive
+test-deps: ## Install the outside programs that some tests drive, with apt and under .cache/agents
 	$(call apt-install,$(TEST_DEPS))
+	umask 022; npm install --prefix .cache/agents --ignore-scripts --no-audit --no-fund --save-exact $(AGENTS)
+	node .cache/agents/node_modules/@anthropic-ai/claude-code/install.cjs
 
 lint: ## Run golangci-lint and go vet on the code and the tests
 	$(GOLANGCI_LINT) run ./...

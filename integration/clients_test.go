@@ -98,23 +98,7 @@ func TestNetcatSeesAClosedPortAsRefused(t *testing.T) {
 func TestNpmInstallsFromARegistry(t *testing.T) {
 	eachWay(t, []way{shortcut, rewrite, proxyEnv}, func(t *testing.T, h *host) {
 		h.need("node", "npm")
-		const manifest = `"name":"pad","version":"1.0.0"`
-		server := h.serveHTTP(lab.FarIP, 80, func(w http.ResponseWriter, r *http.Request) {
-			if !strings.HasSuffix(r.URL.Path, ".tgz") {
-				fmt.Fprintf(w, `{"name":"pad","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"http://%s/pad.tgz"}}}}`, manifest, r.Host)
-				return
-			}
-			zipped := gzip.NewWriter(w)
-			defer zipped.Close()
-			archive := tar.NewWriter(zipped)
-			defer archive.Close()
-			if err := archive.AddFS(fstest.MapFS{
-				"package/package.json": {Data: []byte("{" + manifest + "}"), Mode: 0o644},
-				"package/index.js":     {Data: []byte(greeting), Mode: 0o644},
-			}); err != nil {
-				t.Error(err)
-			}
-		})
+		server := h.serveHTTP(lab.FarIP, 80, npmRegistry(t))
 		tryClient(h, server, 80, `mkdir $1; cd $1; echo {} >package.json
 			npm install --no-audit --no-update-notifier --fetch-retries 0 --registry http://$1/ pad >&2
 			cat node_modules/pad/index.js`, greeting)
@@ -124,30 +108,59 @@ func TestNpmInstallsFromARegistry(t *testing.T) {
 func TestGoDownloadsAModule(t *testing.T) {
 	eachWay(t, []way{shortcut, rewrite, proxyEnv}, func(t *testing.T, h *host) {
 		h.need("go")
-		const module, goMod = "example.com/pad@v1.0.0", "module example.com/pad\n"
-		server := h.serveHTTP(lab.FarIP, 80, func(w http.ResponseWriter, r *http.Request) {
-			var err error
-			switch r.URL.Path {
-			case "/example.com/pad/@v/v1.0.0.info":
-				_, err = io.WriteString(w, `{"Version":"v1.0.0"}`)
-			case "/example.com/pad/@v/v1.0.0.mod":
-				_, err = io.WriteString(w, goMod)
-			case "/example.com/pad/@v/v1.0.0.zip":
-				archive := zip.NewWriter(w)
-				defer archive.Close()
-				var file io.Writer
-				if file, err = archive.Create(module + "/note"); err == nil {
-					_, err = io.WriteString(file, greeting)
-				}
-			default:
-				http.NotFound(w, r)
-			}
-			if err != nil {
-				t.Error(err)
-			}
-		})
+		const module = "example.com/pad@v1.0.0"
+		server := h.serveHTTP(lab.FarIP, 80, goProxy(t))
 		tryClient(h, server, 80, `export GOPROXY=http://$1 GOSUMDB=off GOMODCACHE=$HOME/$1
 			go mod download `+module+`
-			cat $GOMODCACHE/`+module+`/note`, greeting)
+			cat $GOMODCACHE/`+module+`/pad.go`, padSource)
 	})
+}
+
+const padSource = "package pad\n\nconst Width = 8\n"
+
+// npmRegistry serves the package pad.
+func npmRegistry(t *testing.T) http.HandlerFunc {
+	const manifest = `"name":"pad","version":"1.0.0"`
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, ".tgz") {
+			fmt.Fprintf(w, `{"name":"pad","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{%s,"dist":{"tarball":"http://%s/pad.tgz"}}}}`, manifest, r.Host)
+			return
+		}
+		zipped := gzip.NewWriter(w)
+		defer zipped.Close()
+		archive := tar.NewWriter(zipped)
+		defer archive.Close()
+		if err := archive.AddFS(fstest.MapFS{
+			"package/package.json": {Data: []byte("{" + manifest + "}"), Mode: 0o644},
+			"package/index.js":     {Data: []byte(greeting), Mode: 0o644},
+		}); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+// goProxy serves the module example.com/pad.
+func goProxy(t *testing.T) http.HandlerFunc {
+	const module, goMod = "example.com/pad@v1.0.0", "module example.com/pad\n"
+	return func(w http.ResponseWriter, r *http.Request) {
+		var err error
+		switch r.URL.Path {
+		case "/example.com/pad/@v/v1.0.0.info":
+			_, err = io.WriteString(w, `{"Version":"v1.0.0"}`)
+		case "/example.com/pad/@v/v1.0.0.mod":
+			_, err = io.WriteString(w, goMod)
+		case "/example.com/pad/@v/v1.0.0.zip":
+			archive := zip.NewWriter(w)
+			defer archive.Close()
+			var file io.Writer
+			if file, err = archive.Create(module + "/pad.go"); err == nil {
+				_, err = io.WriteString(file, padSource)
+			}
+		default:
+			http.NotFound(w, r)
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	}
 }

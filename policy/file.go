@@ -11,6 +11,7 @@ import (
 // encoding/json whole, values of variables included; to show it to a person,
 // use [File.Entries] or [File.TOML].
 type File struct {
+	Presets []Preset
 	Network Network
 	Files   Files
 	Process Process
@@ -39,11 +40,16 @@ type Files struct {
 	Read    []Path
 	Write   []Path
 	Sockets []Socket
+	Home    Setting[string]
+	Logins  []Login
+	// Etc holds files for /etc, by name. It has no key, and Merge leaves it out.
+	Etc map[string][]byte
 }
 
 // Process is the [process] table.
 type Process struct {
 	Env              []Variable
+	APIKeys          []APIKey
 	NestedNamespaces Setting[bool]
 }
 
@@ -59,6 +65,7 @@ type Setting[T any] struct {
 func (f *File) keys() []key {
 	n, p := &f.Network, &f.Process
 	return []key{
+		{"presets", "--preset", listOf(&f.Presets, parsePresets)},
 		{"network.allow", "--allow", listOf(&n.Allow, rulesOf(Allow))},
 		{"network.allow_private", "--allow-private", listOf(&n.AllowPrivate, rulesOf(AllowPrivate))},
 		{"network.allow_virtual", "--allow-virtual", listOf(&n.AllowVirtual, rulesOf(AllowVirtual))},
@@ -80,7 +87,10 @@ func (f *File) keys() []key {
 		{"files.read", "--ro", listOf(&f.Files.Read, parsePath)},
 		{"files.write", "--rw", listOf(&f.Files.Write, parsePath)},
 		{"files.sockets", "--socket", listOf(&f.Files.Sockets, parseSocket)},
+		{"files.home", "--home", textOf(&f.Files.Home, ownHome, parseLabel)},
+		{"files.logins", "--login", listOf(&f.Files.Logins, parseLogin)},
 		{"process.env", "--env", listOf(&p.Env, parseVariable)},
+		{"process.api_keys", "--api-key", listOf(&p.APIKeys, parseAPIKey)},
 		{"process.nested_namespaces", "--nested-namespaces", boolOf(&p.NestedNamespaces, true)},
 	}
 }

@@ -21,12 +21,15 @@ type policyFlags struct {
 func (p *policyFlags) register(set *pflag.FlagSet) {
 	set.SortFlags = false
 	for _, f := range []struct{ name, help string }{
+		{"preset", "add the hosts and settings of a tool, by `name`; see 'sandboxd policy presets'"},
 		{"allow", "allow connections that match this `rule`, such as example.com or '*.example.com:8443'"},
 		{"allow-private", "allow a `rule`, and let its name resolve to private or loopback addresses"},
 		{"allow-virtual", "allow a `rule` as a virtual host, whatever its name"},
 		{"deny", "deny connections that match this `rule`, whatever else allows them"},
 		{"ro", "show this `path` read-only"},
 		{"rw", "let the command write this `path`"},
+		{"home", "use the home with this `name`, in place of the folder's private one"},
+		{"login", "share this login `file` of the home between projects"},
 		{"socket", "let the command connect to the unix socket at this `path`, such as \"$SSH_AUTH_SOCK\""},
 		{"publish", "let the host's localhost, or ADDR, reach a port inside: `[ADDR:][HOSTPORT:]PORT`"},
 		{"host-port", "let the command reach this `port` of the host's localhost"},
@@ -38,6 +41,7 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"cpus", "cap processor time at this `number` of cores, such as 1.5"},
 		{"pids", "cap the `number` of processes and threads"},
 		{"env", "pass on a variable, or set it: `NAME[=VALUE]`"},
+		{"api-key", "pass on a key that is meant for these hosts: `NAME=HOST[,HOST]`"},
 		{"mode", "`what` happens to a connection that no rule covers: enforce (denied, the default), ask or learn"},
 		{"ask-timeout", "how long a question waits in ask mode: a `duration` up to 2m (default 1m)"},
 		{"network", "`how` connections are caught: auto (the default), transparent or proxy-env"},
@@ -67,7 +71,11 @@ func (p *policyFlags) source() (project.Source, error) {
 
 // load merges the layers, for a command that starts nothing.
 func (p *policyFlags) load() (policy.File, error) {
-	source, err := p.source()
+	d, dir, err := whereabouts()
+	if err != nil {
+		return policy.File{}, err
+	}
+	source, err := project.Inspect(d, dir, p.files, p.flags)
 	if err != nil {
 		return policy.File{}, err
 	}

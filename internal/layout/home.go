@@ -22,6 +22,15 @@ func privateHome(d dirs.Dirs, project string) string {
 	return filepath.Join(d.Homes(), fmt.Sprintf("%.40s-%x", name, sum[:12]))
 }
 
+// NamedHome returns the folder of the home with this name, or "" for no name.
+// The suffix is one that no private home has.
+func NamedHome(d dirs.Dirs, name string) string {
+	if name == "" {
+		return ""
+	}
+	return filepath.Join(d.Homes(), name+".named")
+}
+
 func (p *planner) mountHome(private string) error {
 	if err := os.MkdirAll(private, 0o700); err != nil {
 		return stateError(err)

@@ -23,6 +23,8 @@ type Request struct {
 	WorkDir string // as the user's shell names it
 	Environ Environ
 	Shares  []Share
+	// Home is the folder that stands in for HOME; if empty, the working folder's private one.
+	Home string
 	// Etc holds files for /etc, by name.
 	Etc map[string][]byte
 }
@@ -41,6 +43,7 @@ type Layout struct {
 	Dir     string  // where the command starts
 	Environ Environ // what it inherits
 	Notices []string
+	Home    string // the folder that stands in for HOME
 }
 
 // planner collects a Layout.
@@ -64,6 +67,7 @@ func Plan(req Request) (Layout, error) {
 	if err != nil {
 		return Layout{}, err
 	}
+	keepLoginPath(etc)
 	work, err := p.written.Resolve(req.WorkDir)
 	if err != nil {
 		return Layout{}, fmt.Errorf("the working folder: %w", err)
@@ -78,7 +82,7 @@ func Plan(req Request) (Layout, error) {
 	}
 	p.tree = newTree(system)
 
-	home := privateHome(req.Dirs, work.Path)
+	home := cmp.Or(req.Home, privateHome(req.Dirs, work.Path))
 	if err := p.mountHome(home); err != nil {
 		return Layout{}, err
 	}
@@ -109,7 +113,7 @@ func Plan(req Request) (Layout, error) {
 	if err := clearWay(home, p.places.home.Path, p.tree); err != nil {
 		return Layout{}, err
 	}
-	return Layout{Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices}, nil
+	return Layout{Home: home, Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices}, nil
 }
 
 // addShares mounts what the user asked for. Read-only comes last, so it wins.

@@ -17,6 +17,7 @@ func toolchains() []toolchain {
 	return []toolchain{
 		{roots: ".", show: ".tool-versions .terminfo"},
 		{roots: ".local", show: "bin lib libexec include"},
+		{roots: ".local/share/claude", show: "versions"},
 
 		{variable: "NVM_DIR", roots: ".nvm .config/nvm",
 			show: "nvm.sh nvm-exec alias versions/*/*/bin versions/*/*/lib versions/*/*/include"},

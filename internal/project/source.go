@@ -7,8 +7,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"sandboxd/internal/dirs"
+	"sandboxd/internal/registry"
 	"sandboxd/policy"
 )
 
@@ -25,6 +27,8 @@ type Source struct {
 	Project *Document  // its trusted sandboxd.toml, if it has one
 	Files   []Document // from --policy
 	Flags   []policy.Flag
+	// Registries holds what package tools said, by the name of their preset.
+	Registries map[string]registry.Answer
 }
 
 // Document is a policy file as it was read.
@@ -41,12 +45,33 @@ func readDocument(path string) (Document, error) {
 
 func (doc Document) parse() (policy.File, error) { return policy.Parse(doc.Data, doc.Name, doc.Dir) }
 
-// Read finds the project that workDir belongs to and reads the named files.
+// Read gathers the policy of a sandbox that is to start in workDir. It fails
+// if the project's sandboxd.toml, or any other file that a sandbox may have
+// written, is not as it was trusted.
 func Read(d dirs.Dirs, workDir string, files []string, flags []policy.Flag) (Source, error) {
-	s := Source{Dirs: d, WorkDir: workDir, Flags: flags}
-	var err error
-	if s.Folder, s.Root, err = locate(d, workDir); err != nil {
+	s, err := Inspect(d, workDir, files, flags)
+	if err != nil {
 		return Source{}, err
+	}
+	for _, doc := range s.Files {
+		if err := s.admit(absolute(s.Folder, doc.Name), func() ([]string, error) { return doc.terms(d) }); err != nil {
+			return Source{}, err
+		}
+	}
+	return s, nil
+}
+
+// Inspect is Read for a policy that is only looked at. The named files need no trust.
+func Inspect(d dirs.Dirs, workDir string, files []string, flags []policy.Flag) (Source, error) {
+	at, err := locate(d, workDir)
+	if err != nil {
+		return Source{}, err
+	}
+	s := Source{Dirs: d, WorkDir: workDir, Folder: at.folder, Root: at.root, Flags: flags}
+	if at.file != "" {
+		if s.Project, err = readProjectFile(d, at.file); err != nil {
+			return Source{}, err
+		}
 	}
 	for _, path := range files {
 		doc, err := readDocument(path)
@@ -55,37 +80,55 @@ func Read(d dirs.Dirs, workDir string, files []string, flags []policy.Flag) (Sou
 		}
 		s.Files = append(s.Files, doc)
 	}
-	return s, nil
+	_, s.Registries, err = s.merge()
+	return s, err
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
 }
 
 // Load merges the layers. A running sandbox calls it again to pick up changes
-// to the user's policy and to the added rules.
+// to the user's policy and presets, and to the added rules.
 func (s Source) Load() (policy.File, error) {
-	user, err := s.userPolicy()
+	file, _, err := s.merge()
 	if err != nil {
 		return policy.File{}, err
 	}
-	layers := []policy.File{user}
-	docs := s.Files
-	if s.Project != nil {
-		docs = append([]Document{*s.Project}, docs...)
+	added, err := s.Added()
+	merged := policy.Merge(file, added)
+	merged.Files.Etc = file.Files.Etc
+	return merged, err
+}
+
+// merge joins the layers that were written, over the presets that they name.
+func (s Source) merge() (policy.File, map[string]registry.Answer, error) {
+	user, err := s.readOwn(s.Dirs.UserPolicy())
+	if err != nil {
+		return policy.File{}, nil, err
 	}
-	for _, doc := range docs {
+	var docs []Document
+	for _, doc := range []*Document{user, s.Project} {
+		if doc != nil {
+			docs = append(docs, *doc)
+		}
+	}
+	var layers []policy.File
+	for _, doc := range append(docs, s.Files...) {
 		file, err := doc.parse()
 		if err != nil {
-			return policy.File{}, err
+			return policy.File{}, nil, err
 		}
 		layers = append(layers, file)
 	}
 	flags, err := policy.FromFlags(s.WorkDir, s.Flags...)
 	if err != nil {
-		return policy.File{}, err
+		return policy.File{}, nil, err
 	}
-	added, err := s.Added()
-	if err != nil {
-		return policy.File{}, err
-	}
-	return policy.Merge(append(layers, flags, added)...), nil
+	return s.withPresets(policy.Merge(append(layers, flags)...))
 }
 
 // Watched lists the folders whose files Load reads. They need not exist yet.
@@ -93,10 +136,15 @@ func (s Source) Watched() []string {
 	return []string{s.Dirs.Config, s.Dirs.Presets(), s.Dirs.Rules()}
 }
 
-func (s Source) userPolicy() (policy.File, error) {
+// readOwn reads a file of the user's configuration, or returns nil if there is none.
+func (s Source) readOwn(path string) (*Document, error) {
 	// Lstat, because a link that dangles is a policy that went missing.
-	if _, err := os.Lstat(s.Dirs.UserPolicy()); errors.Is(err, fs.ErrNotExist) {
-		return policy.File{}, nil
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	return policy.Load(s.Dirs.UserPolicy())
+	doc, err := readDocument(path)
+	if err != nil {
+		return nil, err
+	}
+	return &doc, s.admit(path, func() ([]string, error) { return doc.terms(s.Dirs) })
 }

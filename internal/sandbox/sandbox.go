@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"sandboxd/internal/gitguard"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/layout"
+	"sandboxd/internal/login"
 	"sandboxd/internal/ports"
 	"sandboxd/netns"
 	"sandboxd/policy"
@@ -74,6 +76,7 @@ type Sandbox struct {
 	dir     string
 	environ layout.Environ
 	limits  limits
+	logins  *login.Sharer
 	git     *gitguard.Guard
 
 	ctx     context.Context // ends, with a cause, when a server fails
@@ -135,6 +138,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	if err := cmp.Or(s.limits.apply(), s.Ports.Add(ctx, slices.Concat(c.Policy.Ports.Publish, c.Policy.Ports.Host)...)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.serve("sharing logins", s.logins.Serve)
 	s.setVariables(c)
 	return s, nil
 }
@@ -169,11 +173,15 @@ func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
 		return nil, err
 	}
 	req.Shares = append(req.Shares, sockets...)
+	req.Home = layout.NamedHome(c.Dirs, c.Policy.Files.NamedHome())
+	maps.Copy(req.Etc, c.Policy.Files.Etc)
 	view, err := layout.Plan(req)
 	if err = cmp.Or(err, s.limits.checkMounts(view.Mounts)); err != nil {
 		return nil, err
 	}
 	s.dir, s.environ, s.Notices = view.Dir, view.Environ, append(s.Notices, view.Notices...)
+	s.logins = login.New(c.Dirs.Logins(), view.Home, c.Policy.Files.Logins)
+	s.Notices = append(s.Notices, s.logins.Sync()...)
 	s.environ.Set("PATH", s.environ.Get("PATH")+":"+binDir)
 	if sshAgent != "" {
 		s.environ.Set(agentVariable, sshAgent)
@@ -189,6 +197,11 @@ func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
 // setVariables comes last, so that the user's own settings win.
 func (s *Sandbox) setVariables(c Config) {
 	s.environ.Set("SANDBOXD_AGENT", s.Name)
+	for _, key := range c.Policy.Process.APIKeys {
+		if value := c.Environ.Get(key.Name); value != "" {
+			s.environ.Set(key.Name, value)
+		}
+	}
 	for _, v := range c.Policy.Process.Env {
 		value, ok := v.Value, v.HasValue
 		if !ok {
@@ -236,6 +249,7 @@ func (s *Sandbox) Close() error {
 	s.Ports.Close()
 	s.stop(nil)
 	s.servers.Wait()
+	s.Notices = append(s.Notices, s.logins.Sync()...)
 	if undelivered != nil {
 		s.Notices = append(s.Notices, undelivered.Error())
 	}

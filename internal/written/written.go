@@ -63,6 +63,21 @@ func (r *Record) Holder(path string) string {
 	return ""
 }
 
+// Exposure returns a recorded folder that holds an absolute path or a link on
+// the way to it, or "" if no sandbox can have had a say in what it leads to.
+func (r *Record) Exposure(path string) (string, error) {
+	to, err := Follow(path)
+	if err != nil {
+		return "", err
+	}
+	for _, link := range to.Links {
+		if holder := r.Holder(filepath.Dir(link.Path)); holder != "" {
+			return holder, nil
+		}
+	}
+	return r.Holder(to.Path), nil
+}
+
 // Link is a symbolic link on the way to a path.
 type Link struct {
 	Path string // where the link really is
