@@ -30,7 +30,8 @@ func relaySuite(r *rig) []table {
 		r.measureSite("Through a hub", uplink{}, uplink{},
 			download(times(1.3)), upload(times(1.3)), roundTrips(target{}), connections),
 		// OpenSSH leaves Nagle's algorithm on, so above it mostly waits for delayed ACKs.
-		r.measureSite("Through a hub, with delayed ACKs turned off", uplink{quickACK: true}, uplink{quickACK: true}, connections),
+		r.measureSite("Through a hub, with delayed ACKs turned off", uplink{quickACK: true}, uplink{quickACK: true},
+			connections, workload{row{label: "The same, from 16 clients", target: times(1)}, "crowd", hostsName}),
 		patient.measureSite("Through a hub, with a 20 ms round trip on each uplink", distant, distant,
 			download(times(2)), upload(times(2)),
 			// A fifth of a round trip is allowed for the processors' share.

@@ -76,7 +76,7 @@ func (e *Endpoint) Serve(ctx context.Context, peer string, s *Stream) error {
 		if errors.Is(err, ErrProtocol) {
 			return err
 		} else if err != nil {
-			return nil //nolint:nilerr // this is how an idle lane ends
+			return nil // this is how an idle lane ends
 		}
 		if err := e.admit(l); err != nil {
 			return err

@@ -7,6 +7,8 @@ import (
 	"net"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 type client struct {
@@ -29,6 +31,7 @@ func (c *client) run(line string) (float64, error) {
 		"connections": connections,
 		"look-ups":    greetings,
 
+		"crowd":         crowd,
 		"open-one":      opening(1),
 		"open-burst":    opening(16),
 		"wait-download": waitBeside(download),
@@ -111,6 +114,23 @@ func connections(r route, d time.Duration) (float64, error) {
 		return 0, err
 	}
 	return greetings(r, d)
+}
+
+// crowd is connections from 16 clients at once.
+func crowd(r route, d time.Duration) (total float64, err error) {
+	var group errgroup.Group
+	var rates [16]float64
+	for i := range rates {
+		group.Go(func() (err error) {
+			rates[i], err = connections(r, d)
+			return err
+		})
+	}
+	err = group.Wait()
+	for _, rate := range rates {
+		total += rate
+	}
+	return total, err
 }
 
 // greetings makes one connection after another. The server closes first, so
