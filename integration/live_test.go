@@ -164,7 +164,7 @@ func TestAgentCannotChangeItsOwnPolicy(t *testing.T) {
 	h.sh(post + "identity;" + post + "reload;" + post + "answer;" + post + "questions").prints("200 404 404 404")
 
 	// A policy file that the agent can write is not read again.
-	h.write("ci.toml", "[network]\n")
+	h.sandboxd("policy", "trust", h.write("ci.toml", "[network]\n")).ok()
 	s := h.sandbox("--policy", "ci.toml", leadsFar)
 	h.write("ci.toml", "[network]\nallow = ['"+api+"']\n")
 	h.sandboxd("policy", "reload").ok()

@@ -145,5 +145,6 @@ func TestLearnModePrintsAPolicyThatCoversTheRunAndNoMore(t *testing.T) {
 	before, lesson, _ := strings.Cut(r.stderr, "used:\n")
 	wantContains(t, before, "is not enforcing")
 	wantEqual(t, "policy", lesson, fmt.Sprintf("[network]\nallow = [\n  \"%s:80\",\n  \"%s:80\",\n  \"%s:80\",\n]\n", lab.FarIP, api, other))
-	h.sh(script, "--policy", h.write("learnt.toml", lesson)).prints("api\nother")
+	h.sandboxd("policy", "trust", h.write("learnt.toml", lesson)).ok()
+	h.sh(script, "--policy", "learnt.toml").prints("api\nother")
 }

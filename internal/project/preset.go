@@ -53,7 +53,7 @@ func (s Source) findPreset(p policy.Preset) (preset, error) {
 			return found, fmt.Errorf("%s: the %s preset: %w", p.Origin, p.Name, err)
 		}
 	}
-	found.Data, found.answer = append(data, answer.Policy...), &answer
+	found.Data, found.answer = slices.Concat(data, []byte(answer.Policy)), &answer
 	return found, nil
 }
 

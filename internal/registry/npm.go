@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"sandboxd/internal/hint"
 	"sandboxd/internal/layout"
 )
 
@@ -80,7 +81,8 @@ func askNPM(s session) (Answer, error) {
 		return Answer{}, err
 	}
 	if config["registry"] == "" {
-		return Answer{}, errors.New("npm will not say what its registry is, as happens when the URL holds a password or token")
+		return Answer{}, hint.Wrap(errors.New("npm will not say what its registry is, as happens when the URL holds a password or token"),
+			"move the credential out of the URL, to a //HOST/:_auth or //HOST/:_authToken line of your .npmrc")
 	}
 	defaults, err := npmConfig(s, append(slices.Clone(s.plain), "npm_config_globalconfig=/dev/null"))
 	if err != nil {

@@ -59,6 +59,9 @@ func (q Question) Ask() (Answer, error) {
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("%s did not answer within %s", q.Program, askWait)
 	}
+	if hint.Of(err) != "" {
+		return Answer{}, err
+	}
 	return answer, hint.Wrap(err, "check the tool's settings, or leave out the preset and name the registry with --allow")
 }
 
