@@ -37,8 +37,8 @@ type Config struct {
 
 	Log io.Writer
 
-	now    func() time.Time
-	resend time.Duration
+	now              func() time.Time
+	resend, farewell time.Duration
 }
 
 // A plan is a Config and the stored URL, checked and completed.

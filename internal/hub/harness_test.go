@@ -93,6 +93,9 @@ func startHub(t testing.TB, c Config) *testHub {
 	if c.Listen == "" {
 		c.Listen = "127.0.0.1:0"
 	}
+	if c.farewell == 0 {
+		c.farewell = patience // so that a loaded machine still hears why it was cut off
+	}
 	start := time.Now() // the clock moves only when a test moves it
 	c.Log, c.now = &h.logged, func() time.Time { return start.Add(time.Duration(h.ahead.Load())) }
 	ctx, cancel := context.WithCancel(context.Background())

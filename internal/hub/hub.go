@@ -50,6 +50,7 @@ type Hub struct {
 	complaints *rate.Limiter
 	now        func() time.Time
 	resend     time.Duration
+	farewell   time.Duration
 
 	running sync.RWMutex // each uplink holds it for reading, so that Serve can wait them out
 }
@@ -62,6 +63,7 @@ func Listen(ctx context.Context, c Config) (*Hub, error) {
 	}
 	h := &Hub{
 		store: s, router: router.New(), now: c.now, resend: cmp.Or(c.resend, resendInterval),
+		farewell:   cmp.Or(c.farewell, farewell),
 		log:        slog.New(slog.NewTextHandler(c.Log, nil)), // it quotes whatever is not printable
 		complaints: rate.NewLimiter(5, 100),
 	}

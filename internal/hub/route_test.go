@@ -133,7 +133,7 @@ func TestDeletingAMachineEndsItsStreamsAndTellsItToLeave(t *testing.T) {
 }
 
 func TestRevocationCutsAMachineThatDoesNotCooperate(t *testing.T) {
-	h := startHub(t, Config{})
+	h := startHub(t, Config{farewell: farewell})
 	a, d := h.join("a"), h.enroll("default", "b")
 	link := must(d.Dial(t.Context())).Link()
 	defer link.Close()

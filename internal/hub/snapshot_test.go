@@ -87,7 +87,7 @@ func TestSnapshotsAreResent(t *testing.T) {
 }
 
 func TestAMachineThatReadsNothingHoldsUpNobody(t *testing.T) {
-	h := startHub(t, Config{resend: time.Millisecond})
+	h := startHub(t, Config{resend: time.Millisecond, farewell: farewell})
 	actor := store.Actor{Workspace: h.workspace("default").ID, Machine: h.enroll("default", "owner").Machine}
 	must(h.host.RegisterService(t.Context(), actor, hubapi.Service{Name: "api", Port: 1}))
 	for i := range 30 {

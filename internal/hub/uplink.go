@@ -127,7 +127,7 @@ func (u *uplink) run(serving context.Context) {
 	u.leave(context.Cause(ctx))
 
 	// Its streams are cut already. A machine that misses the reason learns it by dialling again.
-	grace, stop := context.WithTimeout(context.Background(), farewell)
+	grace, stop := context.WithTimeout(context.Background(), u.hub.farewell)
 	defer stop()
 	select {
 	case <-u.told:

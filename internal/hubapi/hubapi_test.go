@@ -58,15 +58,15 @@ func TestPlainHTTPIsRefusedOffLoopback(t *testing.T) {
 
 func TestURLsHaveOneForm(t *testing.T) {
 	for text, want := range map[string]string{
-		" HTTPS://Hub.Example.test.:443/\n": "https://hub.example.test",
-		"https://[FD00::1]:0443":            "https://[fd00::1]",
-		"http://LOCALHOST:8080":             "http://localhost:8080",
-		"http://[::1]:443":                  "http://[::1]:443",
-		"hub.example.test":                  "",
-		"https://0.0.0.0":                   "",
-		"https://u:p@hub.example.test":      "",
-		"https://hub.example.test:65536":    "",
-		"http://127.0.0.1.example.test":     "",
+		"HTTPS://Hub.Example.test.:443/\r\n": "https://hub.example.test",
+		"https://[FD00::1]:0443":             "https://[fd00::1]",
+		"http://LOCALHOST:8080":              "http://localhost:8080",
+		"http://[::1]:443":                   "http://[::1]:443",
+		"hub.example.test":                   "",
+		"https://0.0.0.0":                    "",
+		"https://u:p@hub.example.test":       "",
+		"https://hub.example.test:65536":     "",
+		"http://127.0.0.1.example.test":      "",
 	} {
 		if got, err := CanonicalURL(text); got != want || (err == nil) != (want != "") {
 			t.Errorf("%q: %q, %v", text, got, err)

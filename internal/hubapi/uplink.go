@@ -1,6 +1,7 @@
 package hubapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,7 +129,7 @@ func (u *Uplink) call(ctx context.Context, req Request) (Reply, error) {
 	reply, err := Read[Reply](s, MaxRequest)
 	switch {
 	case err != nil:
-		return reply, fmt.Errorf("the hub did not answer: %w", errors.Join(ctx.Err(), err))
+		return reply, fmt.Errorf("the hub did not answer: %w", cmp.Or(ctx.Err(), err))
 	case reply.Error != nil:
 		return reply, reply.Error
 	}
