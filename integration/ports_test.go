@@ -231,7 +231,7 @@ func TestGrantedSocketLetsSSHUseTheAgent(t *testing.T) {
 	h.exec("ssh-add", key).ok()
 
 	wantContains(t, h.sh("ssh-add -l", "--socket", socket).ok().stdout, "the-key")
-	file := h.write("agent.toml", "[files]\nsockets = [\"$SSH_AUTH_SOCK\"]\n")
+	file := h.policyFile("[files]\nsockets = [\"$SSH_AUTH_SOCK\"]\n")
 	wantContains(t, h.sh("ssh-add -l && test ! -e "+key, "--policy", file).ok().stdout, "the-key")
 	h.sh(`test -z "$SSH_AUTH_SOCK" && ! SSH_AUTH_SOCK=` + socket + " ssh-add -l").ok()
 
