@@ -2,6 +2,7 @@ package relay
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -162,6 +163,7 @@ func (l *Link) sendBatches() error {
 		case <-l.down:
 			return nil
 		}
+		runtime.Gosched() // writers that are ready to run can share this system call
 		l.mu.Lock()
 		frames, last := l.out.frames, l.out.last
 		l.out.frames, l.out.batch = nil, batch
