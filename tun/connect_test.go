@@ -11,7 +11,6 @@ import (
 	"net/netip"
 	"sync"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -176,29 +175,6 @@ func TestConcurrentConnectionsKeepTheirOwnBytes(t *testing.T) {
 			})
 		}
 		wg.Wait()
-	})
-}
-
-func TestStoppingDeliversWhatWasSent(t *testing.T) {
-	onBothPaths(t, func(t *testing.T, d *Device) {
-		stopping, counts := make(chan struct{}), make(chan int, 1)
-		stop := start(t, d, upstream(t, func(c *net.TCPConn) {
-			<-stopping
-			got, err := io.ReadAll(c)
-			if err != nil {
-				t.Error(err)
-			}
-			counts <- len(got)
-		}))
-		c := connect(t, remotes[0])
-		check(t, c.SetDeadline(time.Now().Add(300*time.Millisecond)))
-		sent, _ := c.Write(make([]byte, 64<<20)) // fills every buffer on the way
-		c.Close()
-		time.AfterFunc(50*time.Millisecond, func() { close(stopping) })
-		stop()
-		if got := receive(t, counts); got != sent {
-			t.Fatalf("the server got %d of %d bytes", got, sent)
-		}
 	})
 }
 

@@ -16,13 +16,9 @@ import (
 	"sandboxd/internal/duplex"
 )
 
-const (
-	// rejectRate is how many packets a second, other than SYNs, get an ICMP
-	// error. The rest are dropped.
-	rejectRate = 10000
-	// acceptPause is the wait for descriptors or memory to come free.
-	acceptPause = 10 * time.Millisecond
-)
+// rejectRate is how many packets a second, other than SYNs, get an ICMP
+// error. The rest are dropped.
+const rejectRate = 10000
 
 // A DialFunc decides on a connection to dst and makes it. It is called
 // concurrently, once for each connection. ctx covers the dial only, and ends
@@ -37,9 +33,9 @@ type DialFunc = func(ctx context.Context, dst netip.AddrPort) (net.Conn, error)
 // Serve carries the namespace's connections until ctx ends, and then returns
 // nil. Only one call may run at a time.
 //
-// When ctx ends, what clients have already sent is still delivered, for up to
-// five seconds, and then every connection is cut. Serve waits for all its
-// goroutines, including calls of dial.
+// When ctx ends, every connection is reset. A client may exit before its last
+// bytes have been carried: to deliver those, first wait for CloseWrite or Close
+// on what dial returned. Serve waits for all its goroutines, including calls of dial.
 func (d *Device) Serve(ctx context.Context, dial DialFunc) error {
 	return d.serve(ctx, dial, limits{maxHeld, holdTime, acceptTime})
 }
@@ -176,14 +172,12 @@ func (s *server) write(p *packet) { _, _ = s.tun.Write(p.frame) }
 
 func (s *server) accept(ctx context.Context, l net.Listener) error {
 	for {
-		client, err := l.Accept()
+		client, err := duplex.Accept(context.WithoutCancel(ctx), l)
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return nil
-		case errors.Is(err, unix.EINVAL):
+		case err != nil:
 			return err
-		case err != nil: // a shortage, or one connection's own fault
-			time.Sleep(acceptPause)
 		case !s.join(ctx, client):
 			_ = duplex.Abort(client)
 		}

@@ -18,7 +18,6 @@ type end struct {
 	tcp      bool
 	shut     atomic.Bool // every write succeeded, and the half-close has begun
 	finished atomic.Bool // read to its end, and the half-close passed on
-	stopping atomic.Bool // the context has ended; set on the client only
 	watchdog watchdog
 }
 
@@ -42,13 +41,6 @@ func (e *end) init(c net.Conn) {
 // direct reports whether bytes for e may go straight to its socket.
 func (e *end) direct() bool {
 	return e.raw != nil && (e.wrapper == nil || !e.wrapper.Watching())
-}
-
-// limitWait keeps a read from waiting long once the join is stopping.
-func (e *end) limitWait() {
-	if e.stopping.Load() {
-		_ = e.conn.SetReadDeadline(time.Now().Add(stopSilence))
-	}
 }
 
 func (e *end) admit() error {

@@ -16,15 +16,9 @@ import (
 	"time"
 )
 
-const (
-	// resetGrace is how long the bytes that came before a reset, such as a
-	// server's parting error message, may take to go ahead of it.
-	resetGrace = time.Second
-	// Once the context has ended, a client's last bytes have stopGrace to pass,
-	// and a silence of stopSilence means that there are no more.
-	stopGrace   = 5 * time.Second
-	stopSilence = 500 * time.Millisecond
-)
+// resetGrace is how long the bytes that came before a reset, such as a
+// server's parting error message, may take to go ahead of it.
+const resetGrace = time.Second
 
 // Join copies both ways until both directions have ended, and closes both
 // connections. A half-close is passed on, with no time limit on the other
@@ -38,15 +32,12 @@ const (
 // if SetReadDeadline then returns net.ErrClosed.
 func Join(client, server net.Conn) { JoinContext(context.Background(), client, server) }
 
-// JoinContext is Join, but stops when ctx ends. A program may exit as soon as
-// the kernel has taken its last write, so what the client has sent still goes
-// to the server, for up to five seconds. If that reaches the client's
-// half-close, the server is closed cleanly. Everything else is aborted.
+// JoinContext is Join, but aborts both connections when ctx ends.
 func JoinContext(ctx context.Context, client, server net.Conn) {
 	j := &join{}
 	j.client.init(client)
 	j.server.init(server)
-	defer context.AfterFunc(ctx, j.stop)()
+	defer context.AfterFunc(ctx, j.abort)()
 	var wg sync.WaitGroup
 	wg.Go(func() { j.carry(&j.client, &j.server) })
 	j.carry(&j.server, &j.client)
@@ -92,23 +83,6 @@ func (j *join) carry(dst, src *end) {
 	default:
 		src.watchdog.away()
 		src.finished.Store(true)
-		j.stopIfSent()
-	}
-}
-
-func (j *join) stop() {
-	j.client.stopping.Store(true)
-	j.client.limitWait()
-	j.stopIfSent()
-	time.AfterFunc(stopGrace, j.abort)
-}
-
-func (j *join) stopIfSent() {
-	if j.client.stopping.Load() && j.client.finished.Load() && !j.server.finished.Load() {
-		j.ended.Do(func() {
-			_ = Abort(j.client.conn)
-			j.server.conn.Close()
-		})
 	}
 }
 

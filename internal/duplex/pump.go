@@ -19,7 +19,6 @@ func pump(dst, src *end) (readErr, writeErr error) {
 	c := &chunk{dst: dst, src: src}
 	fill, drain := c.fill, c.drain // bound once, not for every chunk
 	for readErr == nil && writeErr == nil {
-		src.limitWait()
 		if src.raw != nil {
 			readErr = c.outcome(src.raw.Read(fill))
 		} else {

@@ -35,7 +35,7 @@ func Serve(ctx context.Context, ln net.Listener, limit int, handle func(ctx cont
 		case <-ctx.Done():
 			return nil
 		}
-		conn, err := acceptPatiently(ctx, ln)
+		conn, err := Accept(ctx, ln)
 		if conn == nil {
 			return err
 		}
@@ -47,8 +47,9 @@ func Serve(ctx context.Context, ln net.Listener, limit int, handle func(ctx cont
 	}
 }
 
-// acceptPatiently returns the next connection, or neither that nor an error once ctx ends.
-func acceptPatiently(ctx context.Context, ln net.Listener) (net.Conn, error) {
+// Accept returns the next connection, and outlasts shortages. Once ctx has
+// ended, a failure returns neither a connection nor an error.
+func Accept(ctx context.Context, ln net.Listener) (net.Conn, error) {
 	for {
 		conn, err := ln.Accept()
 		if err == nil {
