@@ -63,6 +63,9 @@ func explain(err error) *Error {
 	case refused && sysctl("kernel/unprivileged_userns_clone") == "0":
 		e.Message += ": the sysctl kernel.unprivileged_userns_clone is 0"
 		e.Advice = "that setting has no exception for one program: ask this machine's administrator for user namespaces"
+	case e.Errno == unix.ENOSPC && sysctl("user/max_user_namespaces") == "0":
+		e.Message = "create namespaces: user namespaces are turned off here: user.max_user_namespaces is 0"
+		e.Advice = "in a sandbox, that is so for root and where nested namespaces are off; elsewhere, ask this machine's administrator"
 	case e.Errno == unix.ENOSPC:
 		e.Message = "create namespaces: a sysctl limit is used up; the lowest, " + lowestLimit()
 		e.Advice = "end other sandboxes, or ask this machine's administrator for a higher limit"
@@ -71,6 +74,15 @@ func explain(err error) *Error {
 	case refused:
 		e.Advice = "a container or security module refuses user namespaces; " +
 			"in Docker, use --security-opt seccomp=unconfined --security-opt systempaths=unconfined"
+	}
+	return e
+}
+
+// explainPath says why root may be refused a path that it can reach outside.
+func explainPath(err error) *Error {
+	e := portable(err)
+	if e.Errno == unix.EACCES && os.Geteuid() == 0 {
+		e.Advice = "root has no special rights in a sandbox: run as the owner of that folder"
 	}
 	return e
 }

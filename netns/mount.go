@@ -79,7 +79,7 @@ func buildRoot(mounts []Mount) (*root, error) {
 			if errors.Is(err, unix.ELOOP) {
 				err = errors.New("a symbolic link is in the way")
 			}
-			return nil, fmt.Errorf("mount %s: %w", m.Target, err)
+			return nil, explainPath(fmt.Errorf("mount %s: %w", m.Target, err))
 		}
 	}
 	return r, nil

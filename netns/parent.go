@@ -87,7 +87,7 @@ func (p *parent) start(r startRequest, files []*os.File) (int, error) {
 		return 0, errors.New("no command was given")
 	}
 	if err := os.Chdir(r.Dir); err != nil {
-		return 0, err
+		return 0, explainPath(err)
 	}
 	for i, null := range r.Null {
 		if null {
@@ -131,11 +131,36 @@ func (p *parent) start(r startRequest, files []*os.File) (int, error) {
 	}
 	if err != nil {
 		e := portable(fmt.Errorf("%s: %w", r.Args[0], err))
-		e.Command = true
+		if e.Command = true; e.Errno == unix.ENOENT {
+			blameInterpreter(e, r.Args[0], path)
+		}
 		return 0, e
 	}
 	p.commands[pid] = true
 	return pid, nil
+}
+
+// blameInterpreter rewords execve's ENOENT for a script that is there.
+func blameInterpreter(e *Error, name, path string) {
+	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return
+	}
+	defer f.Close()
+	head := make([]byte, 256) // as much as the kernel reads
+	n, _ := f.Read(head)
+	line, _, _ := strings.Cut(string(head[:n]), "\n")
+	line, script := strings.CutPrefix(line, "#!")
+	if !script {
+		return
+	}
+	interpreter, _, _ := strings.Cut(strings.TrimLeft(line, " \t"), " ")
+	e.Message = fmt.Sprintf("%s: its interpreter %q is not in the sandbox", name, interpreter)
+	if strings.HasSuffix(interpreter, "\r") {
+		e.Advice = "the script has Windows line endings; convert them, as with dos2unix"
+	} else {
+		e.Advice = "install it, or share the folder that holds it"
+	}
 }
 
 // refusedByCgroup picks out the errors that come from clone3 and not from execve.

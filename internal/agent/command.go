@@ -23,6 +23,8 @@ func explainCommand(program string, err error) error {
 	switch failure, ok := errors.AsType[*netns.Error](err); {
 	case !ok || !failure.Command:
 		return err
+	case errors.Is(err, fs.ErrNotExist) && failure.Advice != "":
+		return CommandError{notFound, err}
 	case errors.Is(err, fs.ErrNotExist):
 		return hint.Wrap(CommandError{notFound, fmt.Errorf("%s: not found in the sandbox", program)},
 			"if it is installed, show it, and any interpreter that it needs, with --ro PATH")

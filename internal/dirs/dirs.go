@@ -2,6 +2,7 @@
 package dirs
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,8 +21,11 @@ type Dirs struct {
 func Find() (Dirs, error) {
 	home := os.Getenv("HOME")
 	if !filepath.IsAbs(home) {
-		return Dirs{}, hint.Wrap(fmt.Errorf("HOME is %q, which is not an absolute path", home),
-			"set HOME to your home folder")
+		cause := fmt.Errorf("HOME is %q, which is not an absolute path", home)
+		if home == "" {
+			cause = errors.New("HOME is not set")
+		}
+		return Dirs{}, hint.Wrap(cause, "set HOME to your home folder")
 	}
 	home = filepath.Clean(home)
 	own := os.Getenv("SANDBOXD_HOME")

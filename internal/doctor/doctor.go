@@ -12,6 +12,7 @@ import (
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/sandbox"
 	"sandboxd/netns"
 	"sandboxd/policy"
 )
@@ -47,6 +48,9 @@ func Run(ctx context.Context, d dirs.Dirs) []Check {
 	}
 	const reached = "reached an allowed local server, was denied another, and logged both"
 
+	if sandbox.Within() {
+		try("place", Warning, "", hint.Wrap(errors.New("this is a sandbox, so what follows is not about the machine"), "run doctor on the host"))
+	}
 	try("state folder", Failure, d.State+" can be written", writable(d.State))
 	try("descriptors", Warning, "enough for the most connections that a sandbox may open", descriptors())
 	if !try("namespaces", Failure, "user, mount, network and PID namespaces, a new root and seccomp work", namespaces(ctx)) {

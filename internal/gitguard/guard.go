@@ -122,7 +122,7 @@ func New(c Config) (*Guard, error) {
 	}
 	if err := g.save(); err != nil {
 		g.forget()
-		return nil, hint.Wrap(fmt.Errorf("sandboxd's state: %w", err), "make room in that folder, or set SANDBOXD_HOME to another")
+		return nil, hint.Wrap(fmt.Errorf("sandboxd's state: %w", err), "make that folder writable and make room on its disk, or set SANDBOXD_HOME to another")
 	}
 	return g, nil
 }

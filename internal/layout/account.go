@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // withAccount adds passwd and group files in which the user exists, with HOME
@@ -43,7 +44,7 @@ func withAccount(etc map[string][]byte, home string, environ Environ) (map[strin
 func withEntry(path string, fresh []string, edit func([]string)) ([]byte, error) {
 	const password, id = 1, 2
 	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 		return nil, err
 	}
 	var out []byte
@@ -66,4 +67,14 @@ func withEntry(path string, fresh []string, edit func([]string)) ([]byte, error)
 		out = fmt.Appendln(out, strings.Join(fresh, ":"))
 	}
 	return out, nil
+}
+
+// barsRoot reports whether the caller is root and can write a file, which may
+// be nil, only by a capability. That is how a project looks under sudo.
+func barsRoot(info fs.FileInfo) (owner uint32, barred bool) {
+	if info == nil || os.Geteuid() != 0 {
+		return 0, false
+	}
+	owner = info.Sys().(*syscall.Stat_t).Uid
+	return owner, owner != 0 && info.Mode()&0o022 == 0
 }

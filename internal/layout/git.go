@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"sandboxd/internal/gitguard"
+	"sandboxd/internal/printable"
 	"sandboxd/internal/written"
 )
 
@@ -35,8 +36,8 @@ func (p *planner) addGit(repo gitguard.Repository, work string) error {
 			repo.Doubt = p.places.unfit(repo.Common, asWorkDir)
 		}
 		if repo.Doubt != "" {
-			p.notices = append(p.notices, fmt.Sprintf("git will not work: %[1]s is not shared, because %s. If it is this folder's repository, add --rw %[1]q",
-				repo.Common, repo.Doubt))
+			p.notices = append(p.notices, fmt.Sprintf("git will not work: %s is not shared, because %s. If it is this folder's repository, add --rw %s",
+				repo.Common, repo.Doubt, printable.Word(repo.Common)))
 			return nil
 		}
 		if err := p.share(written.Resolved{Path: repo.Common}, p.cover(work).Writable); err != nil {
@@ -47,6 +48,6 @@ func (p *planner) addGit(repo gitguard.Repository, work string) error {
 		return nil
 	}
 	// Without the rest of the checkout, git would take its files for deleted.
-	p.notices = append(p.notices, fmt.Sprintf("the rest of the repository is read-only; to change it too, add --rw %q", repo.Top))
+	p.notices = append(p.notices, fmt.Sprintf("the rest of the repository is read-only; to change it too, add --rw %s", printable.Word(repo.Top)))
 	return p.share(written.Resolved{Path: repo.Top}, false)
 }

@@ -159,6 +159,10 @@ func (p *planner) share(to written.Resolved, writable bool) error {
 		if err := p.written.Add(to.Path); err != nil {
 			return stateError(err)
 		}
+		if owner, ok := barsRoot(to.Info); ok {
+			p.notices = append(p.notices, fmt.Sprintf(
+				"%s cannot be written: it belongs to uid %d, and root has no special rights in a sandbox. Run sandboxd as that user", to.Path, owner))
+		}
 	} else {
 		p.pin(to.Path)
 	}

@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -28,8 +27,8 @@ func findPlaces(d dirs.Dirs) (places, error) {
 	if p.home, err = written.Follow(d.Home); err != nil {
 		return p, fmt.Errorf("the home folder: %w", err)
 	}
-	if p.home.Path == "/" {
-		return p, hint.Wrap(errors.New("HOME is /, where no private home can be put"), "set HOME to another folder")
+	if p.home.Path == "/" || p.home.Info != nil && !p.home.Info.IsDir() {
+		return p, hint.Wrap(fmt.Errorf("HOME is %s, where no private home can be put", p.home.Path), "set HOME to another folder")
 	}
 	for _, dir := range d.Own() {
 		to, err := p.addOwn(dir)
