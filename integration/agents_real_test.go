@@ -83,7 +83,7 @@ func anthropicAPI(t *testing.T, credential, file string) http.HandlerFunc {
 
 func TestClaudeCodeEditsAFile(t *testing.T) {
 	t.Parallel()
-	const credential = "sk-ant-mock"
+	const credential = "sk-ant-api03-" + realValue + realValue
 	for name, logIn := range map[string]func(*host){
 		"with a key": func(h *host) { h.env = append(h.env, "ANTHROPIC_API_KEY="+credential) },
 		"with another project's login": func(h *host) {
@@ -102,10 +102,13 @@ func TestClaudeCodeEditsAFile(t *testing.T) {
 			logIn(h)
 			h.nameSites()
 			h.serveTLS(lab.FarIP, 443, anthropicAPI(t, credential, h.abs("note.txt")))
-			h.env = append(h.env, "ANTHROPIC_BASE_URL=https://"+api, "NODE_EXTRA_CA_CERTS="+caFile)
+			h.env = append(h.env, "ANTHROPIC_BASE_URL=https://"+api, "SSL_CERT_FILE="+caFile, "NODE_EXTRA_CA_CERTS="+caFile)
 			h.run("--preset", "claude", "--allow-private", api, "--",
 				"claude", "-p", "Write a note", "--permission-mode", "acceptEdits").prints("all done")
 			wantEqual(t, "the note", h.read("note.txt"), greeting)
+			// A login is left alone, and a key is swapped.
+			wantEqual(t, "whether a request had the secret", strings.Contains(h.sandboxd("log").stdout, "with the secret ANTHROPIC_API_KEY"),
+				name == "with a key")
 		})
 	}
 }
@@ -115,10 +118,9 @@ func TestCodexEditsAFile(t *testing.T) {
 	needTUN(t)
 	h.developerHome()
 	h.nameSites()
-	// Not TLS: Codex refuses the lab's certificate, which is its own authority.
-	h.serveHTTP(lab.FarIP, 80, func(w http.ResponseWriter, r *http.Request) {
+	h.serveTLS(lab.FarIP, 443, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // the client judges the outcome
-		if r.URL.Path != "/v1/responses" || r.Header.Get("Authorization") != "Bearer sk-mock" {
+		if r.URL.Path != "/v1/responses" || r.Header.Get("Authorization") != "Bearer sk-"+realValue {
 			http.NotFound(w, r)
 			return
 		}
@@ -131,14 +133,14 @@ func TestCodexEditsAFile(t *testing.T) {
 		events(t, w, `{"type":"response.created","response":{"id":"r"}}`,
 			`{"type":"response.output_item.done","item":`+item+`}`, `{"type":"response.completed","response":{"id":"r"}}`)
 	})
-	h.env = append(h.env, "OPENAI_API_KEY=sk-mock")
+	h.env = append(h.env, "OPENAI_API_KEY=sk-"+realValue, "OPENAI_BASE_URL=https://"+api+"/v1", "SSL_CERT_FILE="+caFile)
 	own := "workspace-write" // Codex's own sandbox, nested in ours, which root cannot have
 	if os.Getuid() == 0 {
 		own = "danger-full-access"
 	}
 	h.run("--preset", "codex", "--allow-private", api, "--",
 		"codex", "exec", "--skip-git-repo-check", "--sandbox", own, "--model", "mock", "-c", "model_provider=mock",
-		"-c", `model_providers.mock={name="mock",base_url="http://`+api+`/v1",env_key="OPENAI_API_KEY"}`,
+		"-c", `model_providers.mock={name="mock",base_url="https://`+api+`/v1",env_key="OPENAI_API_KEY"}`,
 		"Write a note").prints("all done")
 	wantEqual(t, "the note", h.read("note.txt"), greeting)
 }

@@ -22,6 +22,8 @@ type record struct {
 	BytesReceived int64  `json:"bytes_received"`
 	DurationMS    *int64 `json:"duration_ms"`
 	Error         string
+	Method, Path, Secret string
+	Status int
 	Count         int
 }
 

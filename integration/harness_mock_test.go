@@ -112,13 +112,14 @@ func (h *host) serveHTTP(ip string, port int, handler http.HandlerFunc) *mock {
 	return h.listen(ip, port, func(m *mock) { serveWeb(m, handler) })
 }
 
-// serveTLS serves HTTPS for *.example.com. A host can have one such server.
-func (h *host) serveTLS(ip string, port int, handler http.HandlerFunc) *mock {
+// serveTLS serves HTTPS for *.example.com, github.com and the names below it, with
+// any further protocols. A host can have one such server.
+func (h *host) serveTLS(ip string, port int, handler http.HandlerFunc, protocols ...string) *mock {
 	h.t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(h.t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "lab"}, DNSNames: []string{"*.example.com"},
+		Subject: pkix.Name{CommonName: "lab"}, DNSNames: []string{"*.example.com", "github.com", "*.github.com"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
@@ -126,6 +127,7 @@ func (h *host) serveTLS(ip string, port int, handler http.HandlerFunc) *mock {
 	check(h.t, err)
 	h.write(caFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
 	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
+	config.NextProtos = append(protocols, "http/1.1")
 	return h.listen(ip, port, func(m *mock) { serveWeb(tls.NewListener(m, config), handler) })
 }
 

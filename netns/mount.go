@@ -25,6 +25,7 @@ const (
 	Proc                  // the sandbox's own processes
 	Sys                   // the kernel's view of devices; left empty where the kernel refuses
 	Terminals             // the sandbox's own pseudo-terminals
+	Alias                 // what the sandbox has at Source, which must sort before Target
 )
 
 // Mount is one entry of a sandbox's root. No link is ever followed on the way
@@ -140,6 +141,8 @@ func (r *root) detached(m Mount) (int, error) {
 	switch m.Kind {
 	case Bind:
 		return clone(r.host, m)
+	case Alias:
+		return clone(r.top, m)
 	case Tmpfs, Mirror:
 		if !m.Writable || m.Kind == Mirror {
 			return newFilesystem("tmpfs", unix.MOUNT_ATTR_NODEV, "mode=755")

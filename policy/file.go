@@ -17,6 +17,8 @@ type File struct {
 	Process Process
 	Ports   PortGrants
 	Limits  Limits
+	Secrets []Secret
+	HTTP    []HTTPRule
 }
 
 // Network is the [network] table.
@@ -92,6 +94,8 @@ func (f *File) keys() []key {
 		{"process.env", "--env", listOf(&p.Env, parseVariable)},
 		{"process.api_keys", "--api-key", listOf(&p.APIKeys, parseAPIKey)},
 		{"process.nested_namespaces", "--nested-namespaces", boolOf(&p.NestedNamespaces, true)},
+		{"secret", "--secret", tablesOf(&f.Secrets, parseSecret, secretTable, "name", "hosts", "env", "file", "command", "headers")},
+		{"http", "--http", tablesOf(&f.HTTP, parseHTTPRule, httpTable, "host", "methods", "paths")},
 	}
 }
 

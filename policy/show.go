@@ -31,6 +31,10 @@ func (f File) TOML() string {
 	var out strings.Builder
 	current := ""
 	for _, k := range f.keys() {
+		if list, ok := k.field.(tableList); ok {
+			out.WriteString(list.toml(k.path))
+			continue
+		}
 		table, name := splitKey(k.path)
 		if table != current {
 			fmt.Fprintf(&out, "\n[%s]\n", table)

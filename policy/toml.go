@@ -38,6 +38,7 @@ type decoder struct {
 	keys   []key
 	dir    string
 	seen   map[string]int // the line of each key and table so far
+	open   *table         // the [[table]] that is being read
 
 	// The position of what is being read, and so of any error.
 	origin Origin
@@ -58,7 +59,7 @@ func (d *decoder) document() *Error {
 		var err *Error
 		if node := d.parser.Expression(); node.Kind == unstable.KeyValue {
 			err = d.keyValue(table, node)
-		} else {
+		} else if err = d.closeTable(); err == nil {
 			table = d.path("", node)
 			err = d.header(table, node)
 		}
@@ -69,7 +70,7 @@ func (d *decoder) document() *Error {
 	if err := d.parser.Error(); err != nil {
 		return d.syntaxError(err)
 	}
-	return nil
+	return d.closeTable()
 }
 
 func (d *decoder) syntaxError(err error) *Error {
@@ -119,6 +120,11 @@ func (d *decoder) once(path string) *Error {
 
 func (d *decoder) header(table string, node *unstable.Node) *Error {
 	switch {
+	case d.tableList(table) != nil && node.Kind == unstable.ArrayTable:
+		d.openTable(table)
+		return nil
+	case d.tableList(table) != nil:
+		return problem("write [["+table+"]]", "%s is a list of tables, not a table", table)
 	case !d.isTable(table):
 		return unknownTable(table, d.keys)
 	case node.Kind == unstable.ArrayTable:
@@ -128,9 +134,15 @@ func (d *decoder) header(table string, node *unstable.Node) *Error {
 }
 
 func (d *decoder) keyValue(table string, node *unstable.Node) *Error {
+	if d.open != nil {
+		return d.cell(node)
+	}
 	path, value := d.path(table, node), node.Value()
 	if err := d.once(path); err != nil {
 		return err
+	}
+	if d.tableList(path) != nil {
+		return d.inlineTables(path, value)
 	}
 	if i := slices.IndexFunc(d.keys, func(k key) bool { return k.path == path }); i >= 0 {
 		return d.value(d.keys[i], value)

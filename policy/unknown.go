@@ -21,6 +21,9 @@ func unknownKey(path string, keys []key) *Error {
 		fix = "the keys here are " + strings.Join(siblings, ", ")
 	}
 	if k, ok := nearestKey(name, keys); ok {
+		if _, ok := k.field.(tableList); ok {
+			return problem("write [["+k.path+"]] on a line of its own, with its keys below", "unknown key %s", quote(path))
+		}
 		switch rightTable, rightName := splitKey(k.path); rightTable {
 		case table:
 			fix = fmt.Sprintf("did you mean %s?", rightName)
@@ -37,7 +40,7 @@ func unknownTable(path string, keys []key) *Error {
 	known := tables(keys)
 	fix := "the tables are " + strings.Join(known, ", ")
 	_, name := splitKey(path)
-	if i := nearest("["+path+"]", known); i >= 0 {
+	if i := max(nearest("["+path+"]", known), nearest("[["+path+"]]", known)); i >= 0 {
 		fix = fmt.Sprintf("did you mean %s?", known[i])
 	} else if k, ok := nearestKey(name, keys); ok {
 		table, name := splitKey(k.path)
@@ -52,6 +55,8 @@ func tables(keys []key) []string {
 	for _, k := range keys {
 		if table, _ := splitKey(k.path); table != "" {
 			headers = append(headers, "["+table+"]")
+		} else if _, ok := k.field.(tableList); ok {
+			headers = append(headers, "[["+k.path+"]]")
 		}
 	}
 	return slices.Compact(headers)

@@ -24,11 +24,12 @@ func ownStore(folder string) dirs.Dirs { return dirs.Dirs{State: folder} }
 
 // livePolicy keeps a gate's rules in step with where they come from.
 type livePolicy struct {
-	source project.Source
-	begun  atomic.Bool // gate and folder are set; until then no command runs
-	gate   *gate.Gate
-	folder *folder
-	seen   atomic.Uint64 // the stamp that the gate's rules are no older than
+	source  project.Source
+	started policy.File // what the sandbox started with
+	begun   atomic.Bool // gate and folder are set; until then no command runs
+	gate    *gate.Gate
+	folder  *folder
+	seen    atomic.Uint64 // the stamp that the gate's rules are no older than
 
 	mu       sync.Mutex    // held by a reload
 	good     []policy.Rule // from the last load that worked
@@ -66,7 +67,7 @@ func (l *livePolicy) catchUp() {
 func (l *livePolicy) reload() {
 	file, err := l.source.Load()
 	own, ownErr := project.Stored(ownStore(l.folder.path), ownRules)
-	rules := slices.Concat(file.Rules(), own.Rules())
+	rules := slices.Concat(file.Rules(), own.Rules(), policy.Reinspected(l.started, file))
 	if l.failure = errors.Join(err, ownErr); l.failure != nil {
 		added, _ := l.source.Added() // if this is what failed, it is in err
 		rules = slices.Concat(l.good, added.Network.Deny, own.Network.Deny)

@@ -70,15 +70,30 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		s.record.Boot = bootID()
 	}
 	s.life, s.stop = context.WithCancel(context.Background())
-	// The folder is made while init starts, which hides its cost.
-	claimed := make(chan error)
-	s.work.Go(func() {
+	file, err := c.Source.Load()
+	if err != nil {
+		s.stop()
+		return nil, err
+	}
+	claimed := make(chan error, 1)
+	register := func() {
 		var err error
 		s.folder, err = claim(c.Source.Dirs, s.record)
 		claimed <- err
 		sweepSome(c.Source.Dirs)
-	})
-	err := s.startSandbox(ctx)
+	}
+	// The folder is made while init starts, which hides its cost, unless the
+	// command line in its record might hold a secret.
+	if !sandbox.HasSecrets(file) {
+		s.work.Go(register)
+		err = s.startSandbox(ctx, file)
+	} else if err = s.startSandbox(ctx, file); err == nil {
+		s.config.Command = s.sandbox.Hide(c.Command)
+		s.record.Command = s.config.Command
+		s.work.Go(register)
+	} else {
+		claimed <- nil
+	}
 	if unclaimed := <-claimed; err == nil && unclaimed != nil {
 		err = errors.Join(unclaimed, s.sandbox.Close())
 	}
@@ -92,14 +107,10 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 	return s, nil
 }
 
-func (s *Supervisor) startSandbox(ctx context.Context) error {
+func (s *Supervisor) startSandbox(ctx context.Context, file policy.File) (err error) {
 	c := s.config
-	file, err := c.Source.Load()
-	if err != nil {
-		return err
-	}
 	s.mode = file.Network.Mode.Value
-	s.rules.source, s.rules.good = c.Source, file.Rules()
+	s.rules.source, s.rules.started, s.rules.good = c.Source, file, file.Rules()
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
 		Project: c.Source.Root, CatchUp: s.rules.catchUp,
 		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: file,

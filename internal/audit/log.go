@@ -75,6 +75,8 @@ func (l *Log) Write(r Record) error {
 		return l.failure(fs.ErrClosed)
 	case r.Usage != nil:
 		return l.append(r, End, 0)
+	case r.Verdict == Allow && r.Method != "":
+		return l.append(r, Request, 0)
 	case r.Verdict == Allow:
 		return l.append(r, Decision, 1)
 	}

@@ -24,6 +24,7 @@ type Kind string
 const (
 	Decision Kind = "decision" // one attempt to connect
 	Repeat   Kind = "repeat"   // Count further attempts like an earlier denial
+	Request  Kind = "request"  // an allowed request on an inspected connection; no new attempt
 	End      Kind = "end"      // the end of an allowed connection; no new attempt
 )
 
@@ -53,7 +54,11 @@ type Record struct {
 	Rule    string    `json:"rule,omitempty"`
 	Address string    `json:"address,omitempty"`
 	Route   string    `json:"route,omitempty"`
-	Via     string    `json:"via,omitempty"`     // the upstream proxy
+	Via     string    `json:"via,omitempty"`    // the upstream proxy
+	Method  string    `json:"method,omitempty"` // this and the next three are of a request on an inspected connection
+	Path    string    `json:"path,omitempty"`   // without its query
+	Status  int       `json:"status,omitempty"`
+	Secret  string    `json:"secret,omitempty"`  // the names of those that it carried
 	Detail  string    `json:"detail,omitempty"`  // the reason, for people
 	Fix     string    `json:"fix,omitempty"`     // the flag that would allow a denial
 	Command string    `json:"command,omitempty"` // what the owner can run to the same end, without a restart
@@ -84,7 +89,10 @@ func Text(s string) string {
 }
 
 func (r *Record) clean() {
-	for _, field := range []*string{&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Error} {
+	for _, field := range []*string{
+		&r.Method, &r.Path, &r.Secret,
+		&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Error,
+	} {
 		*field = Text(*field)
 	}
 }
@@ -128,6 +136,14 @@ func decode(line string) (r Record, ok bool) {
 			r.Route = value.Str
 		case "via":
 			r.Via = value.Str
+		case "method":
+			r.Method = value.Str
+		case "path":
+			r.Path = value.Str
+		case "status":
+			r.Status = int(value.Int())
+		case "secret":
+			r.Secret = value.Str
 		case "detail":
 			r.Detail = value.Str
 		case "fix":

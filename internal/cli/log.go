@@ -117,6 +117,14 @@ func describeRecord(r *audit.Record) string {
 		event = "end"
 		text = fmt.Sprintf("sent %s, received %s in %s", byteSize(r.BytesSent), byteSize(r.BytesReceived),
 			time.Duration(r.DurationMS)*time.Millisecond)
+	case r.Kind == audit.Request:
+		event, text = "http", r.Method+" "+r.Path
+		if r.Status != 0 {
+			text += " " + strconv.Itoa(r.Status)
+		}
+		if r.Secret != "" {
+			text += ", with the secret " + r.Secret
+		}
 	case r.Kind == audit.Repeat:
 		text = fmt.Sprintf("%d more: %s", r.Count, text)
 	case r.Verdict == audit.Allow && r.Rule != "":

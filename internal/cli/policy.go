@@ -26,6 +26,8 @@ func newPolicy(out *output) *cobra.Command {
 type verdict struct {
 	Host    string        `json:"host"`
 	Port    uint16        `json:"port"`
+	Method  string        `json:"method,omitempty"`
+	Path    string        `json:"path,omitempty"`
 	Verdict string        `json:"verdict"`
 	Reason  policy.Reason `json:"reason"`
 	Detail  string        `json:"detail"`
@@ -38,35 +40,39 @@ type verdict struct {
 func newPolicyCheck(out *output) *cobra.Command {
 	var flags policyFlags
 	cmd := &cobra.Command{
-		Use:   "check [FLAGS] HOST:PORT",
-		Short: "Say whether a connection would be allowed, and by which rule",
-		Long: "Say whether a connection would be allowed, and by which rule. It exits 0 if so, 1 if not and 2 on bad input.\n" +
+		Use:   "check [FLAGS] HOST:PORT | METHOD URL",
+		Short: "Say whether a connection or a request would be allowed, and by which rule",
+		Long: "Say whether a connection or a request would be allowed, and by which rule. It exits 0 if so, 1 if not and 2 on bad input.\n" +
 			"No name is looked up, so the address guard may still refuse where an allowed name leads.",
-		Example: "  sandboxd policy check --allow '*.example.com' api.example.com:443",
-		Args:    cobra.ExactArgs(1),
+		Example: "  sandboxd policy check --allow '*.example.com' api.example.com:443\n" +
+			"  sandboxd policy check --preset github-read POST https://github.com/acme/app.git/git-receive-pack",
+		Args: cobra.RangeArgs(1, 2),
 		RunE: func(_ *cobra.Command, args []string) error {
 			file, err := flags.load()
 			if err != nil {
 				return usage(err) // 1 would read as a denial
 			}
-			target, err := policy.ParseTarget(args[0])
+			asked, err := parseRequest(args)
 			if err != nil {
 				return usage(err)
 			}
 			rules := policy.Compile(file.Rules())
 			warnOf(out, rules)
+			target := asked.target
 			d := rules.Decide(target)
 			if target.Addr().IsValid() {
 				d = rules.Guard(d, target.Addr(), false)
 			}
-			return printDecision(out, d)
+			v := verdictOf(d)
+			asked.judge(&v, file.HTTP)
+			return printVerdict(out, v)
 		},
 	}
 	flags.register(cmd.Flags())
 	return cmd
 }
 
-func printDecision(out *output, d policy.Decision) error {
+func verdictOf(d policy.Decision) verdict {
 	v := verdict{
 		Host: d.Target.Host(), Port: d.Target.Port(), Verdict: "deny",
 		Reason: d.Reason, Detail: d.Message(), Route: d.Route, Fix: d.Suggestion(),
@@ -77,13 +83,17 @@ func printDecision(out *output, d policy.Decision) error {
 	if d.Rule != nil {
 		v.Rule, v.Origin = d.Rule.String(), d.Rule.Origin.String()
 	}
+	return v
+}
+
+func printVerdict(out *output, v verdict) error {
 	err := result(out, v, func() {
 		out.printf("%s: %s", v.Verdict, v.Detail)
 		if v.Fix != "" {
 			out.printf("to allow it: %s", v.Fix)
 		}
 	})
-	if err == nil && !d.Allowed {
+	if err == nil && v.Verdict != "allow" {
 		return exitError{status: statusFailed}
 	}
 	return err

@@ -26,6 +26,12 @@ type Wrapper interface {
 	Admit() error
 }
 
+// A Taker is a server in this process, which can use a client's connection itself.
+type Taker interface {
+	// Take serves client to its end and closes it, or returns false at once.
+	Take(client net.Conn) bool
+}
+
 // Abort closes c so that its peer sees an error: a TCP connection is reset,
 // and one with an Abort method is aborted. Any other can only be closed.
 func Abort(c net.Conn) error {

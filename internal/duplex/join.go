@@ -25,7 +25,7 @@ const resetGrace = time.Second
 // direction. Any error, including a Close from elsewhere, aborts both.
 //
 // Join clears deadlines and turns TCP keep-alives off, so it never cuts an
-// idle connection. Either side may be a Wrapper.
+// idle connection. Either side may be a Wrapper, and server a Taker.
 //
 // While Join is not reading a connection that is no socket (after its
 // half-close, or while the other side takes nothing), it notices a Close only
@@ -34,6 +34,9 @@ func Join(client, server net.Conn) { JoinContext(context.Background(), client, s
 
 // JoinContext is Join, but aborts both connections when ctx ends.
 func JoinContext(ctx context.Context, client, server net.Conn) {
+	if taker, ok := server.(Taker); ok && taker.Take(client) {
+		return
+	}
 	j := &join{}
 	j.client.init(client)
 	j.server.init(server)

@@ -113,6 +113,9 @@ func (g *Gate) reviewConn(c *conn) error {
 		return fs.ErrPermission
 	}
 	err := g.deny(denial)
+	if f := c.onRevoke.Load(); f != nil {
+		defer (*f)()
+	}
 	_ = c.end(errPolicyChanged) // fails only if it has ended already
 	return err
 }

@@ -34,7 +34,8 @@ type conn struct {
 	closed         atomic.Bool
 	revoked        atomic.Bool                     // the policy has ceased to allow it
 	inner          atomic.Pointer[[]policy.Target] // the other hosts that it named inside
-	transfers      sync.RWMutex                    // read-locked until a Read or Write has been counted
+	onRevoke       atomic.Pointer[func()]
+	transfers      sync.RWMutex // read-locked until a Read or Write has been counted
 
 	// opening keeps the sniffer's view and the server's in the same order.
 	opening sync.Mutex
@@ -47,7 +48,7 @@ var _ duplex.Wrapper = (*conn)(nil)
 func newConn(g *Gate, outer net.Conn, why grounds, record audit.Record) *conn {
 	c := &conn{Conn: outer, gate: g, grounds: why, record: record, began: time.Now()}
 	c.socket, _ = outer.(*net.TCPConn)
-	if target := why.decision.Target; target.Name() != "" {
+	if target := why.decision.Target; target.Name() != "" || target.Addr().IsValid() && g.inspected.Any() {
 		c.sniffer = policy.NewSniffer(target.Port())
 		c.watching.Store(true)
 	}

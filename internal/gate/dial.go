@@ -86,6 +86,9 @@ func (g *Gate) connect(ctx context.Context, f *flight) (*conn, error) {
 	defer cancel()
 	defer context.AfterFunc(g.life, cancel)()
 
+	if err := g.checkAddress(ctx, f); err != nil {
+		return nil, err
+	}
 	result, allowed, err := g.reach(ctx, f)
 	if err != nil {
 		return nil, err

@@ -41,6 +41,8 @@ type Config struct {
 	CatchUp func()
 	// Project is the folder that a denial's command names.
 	Project string
+	// Inspected hosts are reached by their own names only.
+	Inspected policy.Inspection
 	// Log stays the caller's, to close after the Gate.
 	Log *audit.Log
 	// Pool is the range of the sandbox's virtual addresses.
@@ -59,6 +61,7 @@ type Gate struct {
 	mode         policy.Mode
 	catchUp      func()
 	project      string
+	inspected    policy.Inspection
 	questions    questions
 	learnt       learnt
 	log          *audit.Log
@@ -93,6 +96,7 @@ func New(config Config) *Gate {
 		mode:         config.Mode,
 		catchUp:      config.CatchUp,
 		project:      config.Project,
+		inspected:    config.Inspected,
 		questions:    questions{patience: config.AskTimeout},
 		learnt:       learnt{rules: map[policy.Rule]struct{}{}},
 		flights:      map[*flight]struct{}{},

@@ -15,6 +15,9 @@ func (g *Gate) checkInner(c *conn, finding policy.Finding) error {
 		return g.deny(audit.Record{Conn: outer.Conn, Host: outer.Host, Port: outer.Port, Reason: string(ReasonInnerName),
 			Detail: fmt.Sprintf("cannot tell which host the connection to %s asks for: %s", target(outer), finding.Problem)})
 	}
+	if err := g.checkInspected(c, finding.Targets); err != nil || c.grounds.decision.Target.Name() == "" {
+		return err // a connection by address is watched for inspected hosts alone
+	}
 	var names []policy.Target
 	for _, inner := range finding.Targets {
 		// A client that resolved the name by itself may send the address that

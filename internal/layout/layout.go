@@ -44,6 +44,8 @@ type Layout struct {
 	Environ Environ // what it inherits
 	Notices []string
 	Home    string // the folder that stands in for HOME
+
+	planner *planner
 }
 
 // planner collects a Layout.
@@ -113,7 +115,7 @@ func Plan(req Request) (Layout, error) {
 	if err := clearWay(home, p.places.home.Path, p.tree); err != nil {
 		return Layout{}, err
 	}
-	return Layout{Home: home, Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices}, nil
+	return Layout{Home: home, Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices, planner: p}, nil
 }
 
 // addShares mounts what the user asked for. Read-only comes last, so it wins.

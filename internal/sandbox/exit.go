@@ -10,6 +10,7 @@ import (
 	"sandboxd/internal/duplex"
 	"sandboxd/internal/gate"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/inspect"
 	"sandboxd/policy"
 	"sandboxd/tun"
 )
@@ -30,9 +31,10 @@ func newPool(setting policy.Setting[netip.Prefix]) (*dnspool.Pool, error) {
 
 // exit turns virtual addresses back into names on the way to the gate.
 type exit struct {
-	gate    *gate.Gate
-	pool    *dnspool.Pool
-	virtual netip.Prefix
+	gate      *gate.Gate
+	inspector *inspect.Inspector // nil if nothing is inspected
+	pool      *dnspool.Pool
+	virtual   netip.Prefix
 }
 
 // dialHost serves the proxies, whose clients may have resolved the name themselves.
@@ -40,7 +42,18 @@ func (e exit) dialHost(ctx context.Context, host string, port uint16) (net.Conn,
 	if addr, err := netip.ParseAddr(host); err == nil && e.virtual.Contains(addr.Unmap()) {
 		return e.dialAddress(ctx, addr.Unmap(), port)
 	}
+	if target, ok := e.inspected(host, port); ok {
+		return e.inspector.Dial(ctx, target, func() {})
+	}
 	return e.gate.Dial(ctx, host, port)
+}
+
+func (e exit) inspected(host string, port uint16) (policy.Target, bool) {
+	if e.inspector == nil {
+		return policy.Target{}, false
+	}
+	target, err := policy.NewTarget(host, port) // the gate refuses what this does
+	return target, err == nil && e.inspector.Rules.Covers(target.Name())
 }
 
 func (e exit) dialAddress(ctx context.Context, addr netip.Addr, port uint16) (net.Conn, error) {
@@ -51,6 +64,9 @@ func (e exit) dialAddress(ctx context.Context, addr netip.Addr, port uint16) (ne
 	if !ok {
 		return nil, e.gate.Refuse(addr.String(), port, gate.ReasonUnassigned,
 			addr.String()+" is a virtual address that this sandbox never looked up; connect by name")
+	}
+	if target, ok := e.inspected(name, port); ok {
+		return e.inspector.Dial(ctx, target, release)
 	}
 	conn, err := e.gate.Dial(ctx, name, port)
 	if err != nil {

@@ -21,6 +21,7 @@ import (
 	"sandboxd/internal/gate"
 	"sandboxd/internal/gitguard"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/inspect"
 	"sandboxd/internal/layout"
 	"sandboxd/internal/login"
 	"sandboxd/internal/ports"
@@ -79,6 +80,9 @@ type Sandbox struct {
 	logins  *login.Sharer
 	git     *gitguard.Guard
 
+	inspection inspect.Config
+	inspector  *inspect.Inspector // nil if nothing is inspected
+
 	ctx     context.Context // ends, with a cause, when a server fails
 	stop    context.CancelCauseFunc
 	servers sync.WaitGroup
@@ -94,6 +98,9 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	rules := policy.Compile(c.Policy.Rules())
 	for _, w := range rules.Warnings() {
 		s.Notices = append(s.Notices, "warning: "+w.String())
+	}
+	if err := checkSecrets(rules, c.Policy.Secrets); err != nil {
+		return nil, err
 	}
 	pool, err := newPool(c.Policy.Network.Pool)
 	if err != nil {
@@ -113,7 +120,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	var sockets netns.Parcel
 	s.Box, sockets, err = netns.Start(ctx, netns.Spec{
 		Hostname: hostname,
-		Mounts:   func() ([]netns.Mount, error) { return s.plan(c) },
+		Mounts:   func() ([]netns.Mount, error) { return s.plan(ctx, c) },
 		Nested:   c.Policy.Process.NestedNamespaces.Value,
 		Setup:    setup,
 		Timeout:  time.Duration(s.limits.timeout),
@@ -125,11 +132,11 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.Log = audit.New(c.Dirs.Log(), s.ID, s.Name)
 	s.Gate = gate.New(gate.Config{
-		Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via,
+		Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via, Inspected: s.inspection.Rules,
 		Mode: c.Policy.Network.Mode.Value, AskTimeout: c.Policy.Network.AskTimeout.Value, Project: c.Project, CatchUp: c.CatchUp,
 	})
 	s.Ports = ports.New(s.Box, s.Gate)
-	if err := s.serveNetwork(sockets, exit{s.Gate, pool, c.Policy.Network.Pool.Value}); err != nil {
+	if err := s.serveNetwork(sockets, exit{s.Gate, s.startInspector(), pool, c.Policy.Network.Pool.Value}); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if err := s.git.Start(s.Box, s.stop); err != nil {
@@ -140,6 +147,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	}
 	s.serve("sharing logins", s.logins.Serve)
 	s.setVariables(c)
+	s.setStandIns(c)
 	return s, nil
 }
 
@@ -159,7 +167,7 @@ func CheckName(name string) error {
 	return nil
 }
 
-func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
+func (s *Sandbox) plan(ctx context.Context, c Config) ([]netns.Mount, error) {
 	req := layout.Request{Dirs: c.Dirs, WorkDir: c.WorkDir, Environ: c.Environ, Etc: resolverFiles()}
 	share := func(paths []policy.Path, writable bool) {
 		for _, p := range paths {
@@ -177,6 +185,9 @@ func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
 	maps.Copy(req.Etc, c.Policy.Files.Etc)
 	view, err := layout.Plan(req)
 	if err = cmp.Or(err, s.limits.checkMounts(view.Mounts)); err != nil {
+		return nil, err
+	}
+	if err := s.planInspection(ctx, c, &view, req.Shares); err != nil {
 		return nil, err
 	}
 	s.dir, s.environ, s.Notices = view.Dir, view.Environ, append(s.Notices, view.Notices...)
@@ -197,11 +208,6 @@ func (s *Sandbox) plan(c Config) ([]netns.Mount, error) {
 // setVariables comes last, so that the user's own settings win.
 func (s *Sandbox) setVariables(c Config) {
 	s.environ.Set("SANDBOXD_AGENT", s.Name)
-	for _, key := range c.Policy.Process.APIKeys {
-		if value := c.Environ.Get(key.Name); value != "" {
-			s.environ.Set(key.Name, value)
-		}
-	}
 	for _, v := range c.Policy.Process.Env {
 		value, ok := v.Value, v.HasValue
 		if !ok {
@@ -217,7 +223,7 @@ func (s *Sandbox) setVariables(c Config) {
 
 // Command returns args as a command of this sandbox, with no streams yet.
 func (s *Sandbox) Command(args []string) netns.Command {
-	return netns.Command{Args: args, Env: s.environ, Dir: s.dir, Cgroup: s.limits.cgroup()}
+	return netns.Command{Args: s.Hide(args), Env: s.environ, Dir: s.dir, Cgroup: s.limits.cgroup()}
 }
 
 // Context ends when the sandbox can no longer carry connections. Close says why.
@@ -246,6 +252,9 @@ func (s *Sandbox) Close() error {
 		undelivered = s.Gate.Drain(s.ctx)
 	}
 	closed := s.Gate.Close()
+	if s.inspector != nil {
+		s.inspector.Close()
+	}
 	s.Ports.Close()
 	s.stop(nil)
 	s.servers.Wait()

@@ -1,0 +1,98 @@
+package secret
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"sandboxd/internal/hint"
+	"sandboxd/internal/layout"
+	"sandboxd/internal/written"
+	"sandboxd/policy"
+)
+
+// Host is where values come from.
+type Host struct {
+	Environ layout.Environ
+	Home    string
+	// Written must already hold the folders that this sandbox can write.
+	Written *written.Record
+}
+
+func (h Host) fetch(ctx context.Context, s policy.Secret) (string, error) {
+	var data []byte
+	var err error
+	var from, fix string
+	switch {
+	case s.From.Command != nil:
+		from, fix = "its command's output", "make the command print the value alone"
+		data, err = h.run(ctx, s.From.Command)
+	case s.From.File.Text != "":
+		from, fix = "its file", "put the value alone in the file"
+		data, err = h.read(s.From.File)
+	default:
+		name := cmp.Or(s.From.Env, s.Name)
+		from, fix = "the variable "+name, "set and export "+name+", with the value alone"
+		data = []byte(h.Environ.Get(name))
+	}
+	if err != nil {
+		return "", err
+	}
+	value, fault := clean(data)
+	if fault != "" {
+		return "", hint.Wrap(fmt.Errorf("%s %s", from, fault), "%s", fix)
+	}
+	return value, nil
+}
+
+// clean drops a byte order mark and outer spaces, or says why data is no value.
+func clean(data []byte) (value, fault string) {
+	if len(data) > maxValue {
+		return "", fmt.Sprintf("is longer than %d bytes", maxValue)
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	switch value = strings.TrimSpace(string(data)); {
+	case value == "" && err == nil:
+		return "", "has no value"
+	case strings.ContainsAny(value, "\r\n"):
+		return "", "has more than one line"
+	case err != nil || strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
+		return "", "has a character that is not printable ASCII"
+	case len(value) < minValue:
+		return "", fmt.Sprintf("is shorter than %d characters, too short to tell from other text", minValue)
+	case strings.IndexByte(`"'`, value[0]) >= 0 && value[0] == value[len(value)-1]:
+		return "", "has quotes around the value"
+	}
+	return value, ""
+}
+
+func (h Host) read(path policy.Path) ([]byte, error) {
+	to, err := h.Written.Resolve(path.Expand(h.Home))
+	if err != nil {
+		return nil, err
+	}
+	data, err := readRegular(to.Path, maxValue+1)
+	return data, hint.Wrap(err, "check the path and its permissions")
+}
+
+// readRegular returns the start of an ordinary file. It never waits for a pipe.
+func readRegular(path string, limit int64) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|syscall.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "read", Path: path, Err: cmp.Or(err, errors.New("not an ordinary file"))}
+	}
+	return io.ReadAll(io.LimitReader(file, limit))
+}
