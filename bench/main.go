@@ -29,6 +29,7 @@ func suites() []suite {
 		{"network", networkSuite},
 		{"start", startSuite},
 		{"ports", portsSuite},
+		{"inspect", inspectSuite},
 		{"memory", memorySuite},
 		{"idle", idleSuite},
 		{"clone", cloneSuite},

@@ -86,7 +86,10 @@ func (p *process) ask(line string, limit time.Duration) (string, error) {
 
 // load has the load program run a workload, which should take about planned.
 func (p *process) load(workload, host, amount string, planned time.Duration) (float64, error) {
-	answer, err := p.ask(workload+" "+host+":"+serverPort+" "+amount, planned+stallLimit)
+	if !strings.Contains(host, ":") {
+		host += ":" + serverPort
+	}
+	answer, err := p.ask(workload+" "+host+" "+amount, planned+stallLimit)
 	if err != nil {
 		return 0, err
 	}

@@ -9,22 +9,22 @@ import (
 
 // record is one line of `sandboxd log --json`.
 type record struct {
-	Time          time.Time
-	Agent         string
-	Host          string
-	Port          int
-	Verdict       string
-	Reason        string
-	Rule          string
-	Address       string
-	Route         string
-	BytesSent     int64  `json:"bytes_sent"`
-	BytesReceived int64  `json:"bytes_received"`
-	DurationMS    *int64 `json:"duration_ms"`
-	Error         string
+	Time                 time.Time
+	Agent                string
+	Host                 string
+	Port                 int
+	Verdict              string
+	Reason               string
+	Rule                 string
+	Address              string
+	Route                string
+	BytesSent            int64  `json:"bytes_sent"`
+	BytesReceived        int64  `json:"bytes_received"`
+	DurationMS           *int64 `json:"duration_ms"`
+	Error                string
 	Method, Path, Secret string
-	Status int
-	Count         int
+	Status               int
+	Count                int
 }
 
 // log returns what `sandboxd log --json FLAGS...` prints.

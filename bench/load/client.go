@@ -31,7 +31,11 @@ func (c *client) run(line string) (float64, error) {
 		"connections": connections,
 		"look-ups":    greetings,
 
-		"crowd":         crowd,
+		"crowd":        crowd,
+		"web-requests": overHTTPS(webRequests),
+		"web-download": overHTTPS(webDownload),
+		"web-events":   overHTTPS(webEvents),
+
 		"open-one":      opening(1),
 		"open-burst":    opening(16),
 		"wait-download": waitBeside(download),

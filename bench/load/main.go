@@ -1,6 +1,7 @@
 // Load is the benchmark's server, and the client that runs in each sandbox.
 //
 //	load serve ADDRESS    prints "ready", then serves until it is killed
+//	load serve-web ADDRESS NAME FILE    the same for HTTPS, with its certificate put in FILE
 //	load                  answers each line of stdin with one of stdout
 //
 // A line is "WORKLOAD HOST:PORT AMOUNT", where the amount is a duration or a
@@ -37,6 +38,9 @@ func main() {
 		}
 		fmt.Println("ready")
 		log.Fatal(serve(ln))
+	}
+	if len(os.Args) == 5 && os.Args[1] == "serve-web" {
+		log.Fatal(serveWeb(os.Args[2], os.Args[3], os.Args[4]))
 	}
 	var c client
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {

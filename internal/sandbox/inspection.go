@@ -36,7 +36,7 @@ func (s *Sandbox) presetKeys(c Config) (keys []policy.Secret) {
 				entry.Sites = append(entry.Sites, policy.Site{Hosts: policy.Hosts{Name: gateway.Name()}})
 			} else if secret.CouldBeKey(c.Environ.Get(key.Name)) {
 				s.Notices = append(s.Notices, fmt.Sprintf(
-					"%s_BASE_URL is not https://NAME, so that server gets a stand-in for %s; to hand the key itself in, see docs/secrets.md",
+					"%s_BASE_URL is not https://NAME, so that server gets a stand-in for %s; a secret goes over HTTPS only",
 					service, key.Name))
 			}
 		}

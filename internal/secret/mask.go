@@ -47,12 +47,16 @@ func newMask(secrets []*secret) *Mask {
 	}
 	m.stride = len(m.forms[len(m.forms)-1].value) - runSize + 1
 	for _, f := range m.forms {
-		for i := range m.stride {
-			h := runHash(f.value[i:])
-			m.runs[h/64] |= 1 << (h % 64)
-		}
+		m.index(f.value)
 	}
 	return m
+}
+
+func (m *Mask) index(value []byte) {
+	for i := range m.stride {
+		h := runHash(value[i:])
+		m.runs[h/64] |= 1 << (h % 64)
+	}
 }
 
 func (m *Mask) add(value, standIn string) {
@@ -71,8 +75,12 @@ func (m *Mask) add(value, standIn string) {
 // with adds a text that holds one of m's spellings, so that it is swapped back whole.
 func (m *Mask) with(value, standIn string) *Mask {
 	more := *m
-	more.forms = slices.Clone(m.forms)
-	more.add(value, standIn)
+	more.forms, more.runs = slices.Clone(m.forms), new(*m.runs)
+	// A Stream masks the spelling as soon as it has that, perhaps before the rest comes.
+	for _, text := range []string{value, m.Text(value)} {
+		more.add(text, standIn)
+		more.index([]byte(text))
+	}
 	return &more
 }
 

@@ -114,13 +114,13 @@ type swap struct {
 
 // token swaps a text that is a stand-in and nothing else.
 func (s *swap) token(text string) (string, bool) {
+	swapped := text
 	for _, secret := range s.usable {
 		if secret.standIn == text {
-			s.use.Names = append(s.use.Names, secret.Name)
-			return secret.value, true
+			swapped, s.use.Names = secret.value, append(s.use.Names, secret.Name)
 		}
 	}
-	return text, s.vault.standingFor(text) != nil
+	return swapped, s.vault.standingFor(text) != nil
 }
 
 func (s *swap) credential(value string) (string, bool) {
