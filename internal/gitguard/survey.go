@@ -36,6 +36,8 @@ type survey struct {
 	seals   map[string]status // what should be read-only
 	watches map[string]bool   // folders whose entries matter; true if their contents do too
 	risks   []risk
+	obeyed  []string // config files, hooks and hooks folders, even those that do not exist yet
+	unread  error    // config that cannot be read, wherever it lies
 	tools   []string // editor and agent config
 	todos   []string // unfinished rebases that would run commands
 	broken  error    // config that cannot be read

@@ -33,6 +33,7 @@ func (s *survey) checkout(path string, user gitSettings) {
 	gitDir, st := s.follow(top+"/.git", top+"/.git")
 	if st.kind == unix.S_IFREG {
 		pointer := gitDir
+		s.obeyed = append(s.obeyed, pointer)
 		data, _, _ := s.read(pointer) // git cannot follow it either
 		if target := pointerIn(data, top, "gitdir: "); target != "" {
 			gitDir, st = s.follow(pointer, target)
@@ -40,6 +41,8 @@ func (s *survey) checkout(path string, user gitSettings) {
 	}
 	if st.isFolder() {
 		s.gitDir(gitDir, top, user)
+	} else {
+		s.obeyed = append(s.obeyed, gitDir)
 	}
 	// Without a sound .git, git takes the folder itself for a repository.
 	if _, head := s.resolve(top + "/HEAD"); head.exists() && (stat(top+"/objects").exists() || stat(top+"/commondir").exists()) {

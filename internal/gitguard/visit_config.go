@@ -10,6 +10,7 @@ import (
 // config visits a config file and those that it includes.
 func (s *survey) config(path string, depth int, into *gitSettings) {
 	file, st := s.follow(path, path)
+	s.obeyed = append(s.obeyed, file)
 	if !st.exists() || file == "/dev/null" || depth > maxIncludeDepth {
 		return
 	}
@@ -29,8 +30,11 @@ func (s *survey) config(path string, depth int, into *gitSettings) {
 	if missing(err) {
 		return
 	}
+	if err != nil {
+		s.unread = fmt.Errorf("%s cannot be checked: %w", file, err)
+	}
 	if err != nil && s.writable(file) {
-		s.broken = fmt.Errorf("%s cannot be checked: %w", file, err)
+		s.broken = s.unread
 		s.flagFile(file, "cannot be checked, because "+err.Error(), stat(file))
 	}
 	scope := file

@@ -10,6 +10,9 @@ import (
 // hooks visits a hooks folder, which git may have filled from the originals.
 func (s *survey) hooks(path string, originals []string) {
 	dir, st := s.follow(path, path)
+	if !s.holdsCheckout(dir) {
+		s.obeyed = append(s.obeyed, dir)
+	}
 	if !st.isFolder() || !s.first("hooks", dir) {
 		return
 	}
@@ -24,6 +27,7 @@ func (s *survey) hooks(path string, originals []string) {
 		}
 		hook := dir + "/" + name
 		file, st := s.resolve(hook)
+		s.obeyed = append(s.obeyed, file)
 		s.watch(file, true)
 		s.seal(file, st)
 		s.restive = s.restive || st.linked && s.writable(file)
