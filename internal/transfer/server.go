@@ -1,0 +1,112 @@
+package transfer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"sandboxd/internal/hint"
+)
+
+const (
+	helloTimeout = 30 * time.Second
+	// partingTimeout is how long a caller has to read why its session failed.
+	partingTimeout = 5 * time.Second
+)
+
+// A Server serves the files beneath one root to one caller.
+type Server struct {
+	Host
+	Root string // absolute, clean and without links
+	// MayForce lets the caller write git's hooks and config if it asks to,
+	// which is as good as running programs outside any sandbox.
+	MayForce bool
+}
+
+// A Session says what a caller did, for the log.
+type Session struct {
+	Read, Wrote []string // the first few paths that it named
+	DryRun      bool
+	Forced      bool
+	Tally
+}
+
+const loggedPaths = 8
+
+func notePath(paths *[]string, path string) {
+	if len(*paths) < loggedPaths {
+		*paths = append(*paths, path)
+	}
+}
+
+// Serve answers one Copy, and closes conn.
+func (s Server) Serve(ctx context.Context, conn net.Conn) (Session, error) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	var session Session
+	w := newWire(conn)
+	err := s.serve(ctx, conn, w, &session)
+	if err != nil && !errors.Is(err, errLost) && conn.SetDeadline(time.Now().Add(partingTimeout)) == nil {
+		// Closing with unread bytes would reset the connection, and the reason with it.
+		drained := make(chan struct{})
+		go func() {
+			defer close(drained)
+			_, _ = io.Copy(io.Discard, conn) // until the caller hangs up
+		}()
+		w.send(kindFatal, formatError(err))
+		w.flush()
+		<-drained
+	}
+	return session, err
+}
+
+func (s Server) serve(ctx context.Context, conn net.Conn, w *wire, session *Session) error {
+	h, err := readHello(conn, w)
+	if err != nil {
+		return err
+	}
+	force := h.Force && h.Receive
+	if force && !s.MayForce {
+		return hint.Wrap(refusal("this machine does not let you force git's hooks and config"),
+			"that takes a caller to whom its owner gives an unsandboxed shell; without --force the other files are copied")
+	}
+	files, err := openStore(s.Root, s.Host, force)
+	if err != nil {
+		return err
+	}
+	defer files.close()
+	session.DryRun, session.Forced = h.DryRun, force
+	if !h.Receive {
+		for _, src := range h.Sources {
+			notePath(&session.Read, string(src.Path))
+		}
+		return runSender(ctx, h, files, w, observer{session.add, func(Progress) {}}, func() { conn.Close() })
+	}
+	notePath(&session.Wrote, string(h.Target))
+	return runReceiver(ctx, h, files, w, observer{
+		event:    func(e Event) { session.add(e); w.sendEvent(e) },
+		progress: func(p Progress) { send(w, kindProgress, p, "") },
+	})
+}
+
+func readHello(conn net.Conn, w *wire) (h hello, err error) {
+	if err := conn.SetReadDeadline(time.Now().Add(helloTimeout)); err != nil {
+		return h, lost(err)
+	}
+	k, body, err := w.next(maxHello)
+	if err != nil {
+		return h, err
+	}
+	if k != kindHello || json.Unmarshal(body, &h) != nil || len(h.Sources) > maxSources {
+		return h, violation("no hello")
+	}
+	if h.Version != protocolVersion {
+		return h, hint.Wrap(fmt.Errorf("this machine speaks version %d of the copy protocol, and the caller version %d", protocolVersion, h.Version),
+			"run 'sandboxd update' on the older one")
+	}
+	return h, lost(conn.SetReadDeadline(time.Time{}))
+}

@@ -1,0 +1,90 @@
+package transfer
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/pkg/sftp"
+)
+
+// A modeTap reads the modes of new files and folders from requests on their way
+// to pkg/sftp, which drops those of mkdir and cannot parse those of open. That
+// package hands such requests to the handler one by one and in order.
+type modeTap struct {
+	io.WriteCloser
+	in   *bufio.Reader
+	left int64 // of the packet being passed on
+	// Read writes one for each such request, and take reads it. It has room
+	// for more requests than pkg/sftp queues.
+	modes chan *uint32
+}
+
+const tapBuffer = 32 << 10
+
+func newModeTap(conn io.ReadWriteCloser) *modeTap {
+	return &modeTap{WriteCloser: conn, in: bufio.NewReaderSize(conn, tapBuffer), modes: make(chan *uint32, 64)}
+}
+
+func (t *modeTap) Read(p []byte) (int, error) {
+	if t.left == 0 {
+		if err := t.inspect(); err != nil {
+			return 0, err
+		}
+	}
+	n, err := t.in.Read(p[:min(int64(len(p)), t.left)])
+	t.left -= int64(n)
+	return n, err
+}
+
+func (t *modeTap) inspect() error {
+	const open, mkdir, create = 3, 14, 0x08
+	header, err := t.in.Peek(5)
+	if err != nil {
+		return err
+	}
+	t.left = 4 + int64(binary.BigEndian.Uint32(header))
+	request := header[4]
+	if request != open && request != mkdir {
+		return nil
+	}
+	packet, err := t.in.Peek(int(min(t.left, tapBuffer+1)))
+	if err != nil {
+		return err
+	}
+	// After the type come an id, a path, the flags of an open, and the attributes.
+	at := int64(9)
+	number := func() uint32 {
+		if at += 4; at > int64(len(packet)) {
+			err = errors.New("an SFTP request is too short")
+			return 0
+		}
+		return binary.BigEndian.Uint32(packet[at-4:])
+	}
+	pathSize := number()
+	at += int64(pathSize)
+	if request == open && number()&create == 0 {
+		return err
+	}
+	r := sftp.Request{Flags: number()}
+	if err != nil {
+		return err
+	}
+	var mode *uint32
+	if r.Attrs = packet[at:]; r.AttrFlags().Permissions {
+		if given := r.Attributes(); given != nil {
+			mode = &given.Mode
+		}
+	}
+	t.modes <- mode
+	return nil
+}
+
+// take returns the mode of the request that is being handled.
+func (t *modeTap) take(otherwise uint32) uint32 {
+	if mode := <-t.modes; mode != nil {
+		return *mode
+	}
+	return otherwise
+}

@@ -1,0 +1,297 @@
+package transfer
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"sandboxd/internal/gitguard"
+	"sandboxd/internal/hint"
+	"sandboxd/internal/written"
+)
+
+// Host is what a transfer needs to know of the machine that it runs on.
+type Host struct {
+	State string // sandboxd's state folder
+	Git   gitguard.User
+}
+
+// refusal is an error that a second run would meet again.
+type refusal string
+
+func (r refusal) Error() string        { return string(r) }
+func (r refusal) Is(target error) bool { return target == fs.ErrPermission }
+
+const (
+	errLink     refusal = "it is a symbolic link, and those are neither copied nor followed"
+	errLinkWay  refusal = "the way there is a symbolic link, and those are not followed"
+	errSpecial  refusal = "it is not an ordinary file or folder"
+	errKernel   refusal = "it is in one of the kernel's own file systems"
+	errOutside  refusal = "it is outside the workspace root"
+	errReserved refusal = "that name is kept for temporary files"
+)
+
+// A store is the tree beneath a root, for one session and one goroutine. Its
+// paths are absolute and clean. It follows no link, and opens nothing but
+// ordinary files and folders.
+type store struct {
+	root   string
+	top    int
+	screen *gitguard.Screen // nil if the owner forces the writes
+	ledger *ledger
+}
+
+// openStore takes a root that holds no links.
+func openStore(root string, host Host, force bool) (*store, error) {
+	top, err := openPath(unix.AT_FDCWD, root, unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, fmt.Errorf("the workspace root %s: %w", root, err)
+	}
+	s := &store{root: root, top: top, ledger: newLedger(host.State)}
+	if !force {
+		s.screen = gitguard.NewScreen(host.Git)
+	}
+	return s, nil
+}
+
+func (s *store) close() {
+	s.ledger.close()
+	unix.Close(s.top)
+}
+
+// locate turns a caller's path into the store's.
+func (s *store) locate(path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		path = "." + path[1:]
+	}
+	if !filepath.IsAbs(path) {
+		path = s.root + "/" + path
+	}
+	if path = filepath.Clean(path); !written.Within(path, s.root) {
+		return "", hint.Wrap(errOutside, "remote paths start at the root that was given to 'sandboxd connect' on that machine")
+	}
+	return path, nil
+}
+
+// show is the reverse of locate.
+func (s *store) show(path string) string {
+	switch {
+	case s.root == "/":
+		return path
+	case path == s.root:
+		return "."
+	}
+	return strings.TrimPrefix(path, s.root+"/")
+}
+
+// openPath returns a descriptor that only names its file, so opening it has no effect.
+func openPath(dir int, path string, flags, resolve uint64) (int, error) {
+	how := unix.OpenHow{Flags: flags | unix.O_PATH | unix.O_CLOEXEC, Resolve: resolve | unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(dir, path, &how)
+	if errors.Is(err, unix.ELOOP) {
+		return -1, errLinkWay
+	}
+	return fd, err
+}
+
+// A node is a file of any kind, held so that it cannot be swapped for another.
+type node struct {
+	fd int
+	unix.Stat_t
+}
+
+func (s *store) node(path string) (*node, error) {
+	if !written.Within(path, s.root) {
+		return nil, errOutside
+	}
+	return nodeAt(s.top, "./"+path[len(s.root):])
+}
+
+func nodeAt(dir int, path string) (*node, error) {
+	fd, err := openPath(dir, path, unix.O_NOFOLLOW, unix.RESOLVE_BENEATH)
+	if err != nil {
+		return nil, err
+	}
+	n := &node{fd: fd}
+	var system unix.Statfs_t
+	if err = errors.Join(unix.Fstat(fd, &n.Stat_t), unix.Fstatfs(fd, &system)); err == nil && isKernel(uint32(system.Type)) {
+		err = errKernel
+	}
+	if err != nil {
+		n.close()
+		return nil, err
+	}
+	return n, nil
+}
+
+// isKernel recognises the file systems whose files look ordinary and are not.
+func isKernel(magic uint32) bool {
+	const configFS, fuseControl, messageQueue = 0x62656570, 0x65735543, 0x19800202
+	switch magic {
+	case unix.PROC_SUPER_MAGIC, unix.SYSFS_MAGIC, unix.CGROUP_SUPER_MAGIC, unix.CGROUP2_SUPER_MAGIC, unix.DEBUGFS_MAGIC,
+		unix.TRACEFS_MAGIC, unix.SECURITYFS_MAGIC, unix.SELINUX_MAGIC, unix.BPF_FS_MAGIC, unix.EFIVARFS_MAGIC, unix.PSTOREFS_MAGIC,
+		unix.BINFMTFS_MAGIC, unix.NSFS_MAGIC, unix.DEVPTS_SUPER_MAGIC, configFS, fuseControl, messageQueue:
+		return true
+	}
+	return false
+}
+
+func (n *node) close()         { unix.Close(n.fd) }
+func (n *node) isFolder() bool { return n.Mode&unix.S_IFMT == unix.S_IFDIR }
+
+// want says why the node is not of the kind S_IFREG or S_IFDIR.
+func (n *node) want(kind uint32) error {
+	switch n.Mode & unix.S_IFMT {
+	case kind:
+		return nil
+	case unix.S_IFDIR:
+		return unix.EISDIR
+	case unix.S_IFREG:
+		return unix.ENOTDIR
+	case unix.S_IFLNK:
+		return errLink
+	}
+	return errSpecial
+}
+
+// procPath names the very file that a descriptor holds.
+func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// open opens an ordinary file or a folder. It does not wait for a lease.
+func (n *node) open(kind uint32, flags int) (*os.File, error) {
+	if err := n.want(kind); err != nil {
+		return nil, err
+	}
+	fd, err := unix.Open(procPath(n.fd), flags|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), ""), nil
+}
+
+// stat does not follow a link at the end of path either.
+func (s *store) stat(path string) (node, error) {
+	n, err := s.node(path)
+	if err != nil {
+		return node{}, err
+	}
+	n.close()
+	return node{-1, n.Stat_t}, nil
+}
+
+// read opens an ordinary file or a folder.
+func (s *store) read(path string, kind uint32) (*os.File, attributes, error) {
+	n, err := s.node(path)
+	if err != nil {
+		return nil, attributes{}, err
+	}
+	defer n.close()
+	f, err := n.open(kind, unix.O_RDONLY)
+	return f, n.attributes(), err
+}
+
+// parent holds the folder in which path can be made or removed.
+func (s *store) parent(path string) (*node, error) {
+	if isTemporary(filepath.Base(path)) {
+		return nil, errReserved
+	}
+	if len(path) >= unix.PathMax { // the screen could not look there
+		return nil, unix.ENAMETOOLONG
+	}
+	n, err := s.node(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	if err := n.want(unix.S_IFDIR); err != nil {
+		n.close()
+		if errors.Is(err, errLink) {
+			err = errLinkWay
+		}
+		return nil, err
+	}
+	return n, nil
+}
+
+// guard puts one of the screen's questions.
+func (s *store) guard(ask func(*gitguard.Screen, string) error, path string) error {
+	if s.screen == nil {
+		return nil
+	}
+	if err := ask(s.screen, path); err != nil {
+		return hint.Wrap(refusal(err.Error()), "git would run what is written there; if you trust it, use 'sandboxd scp --force'")
+	}
+	return nil
+}
+
+func (s *store) guardFile(path string) error   { return s.guard((*gitguard.Screen).File, path) }
+func (s *store) guardFolder(path string) error { return s.guard((*gitguard.Screen).Folder, path) }
+func (s *store) guardMove(path string) error   { return s.guard((*gitguard.Screen).Move, path) }
+
+func (s *store) mkdir(path string, mode uint32) error {
+	if path == s.root {
+		return unix.EEXIST
+	}
+	dir, err := s.parent(path)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	if err := s.guardFolder(path); err != nil {
+		return err
+	}
+	return unix.Mkdirat(dir.fd, filepath.Base(path), mode&permissions)
+}
+
+// permissions leaves out the set-id and sticky bits.
+const permissions = 0o777
+
+// attributes is what a copy keeps.
+type attributes struct {
+	Size               int64
+	Mode               uint32
+	Accessed, Modified instant
+}
+
+type instant struct{ Sec, Nsec int64 }
+
+func (i instant) time() time.Time { return time.Unix(i.Sec, i.Nsec) }
+
+func (n *node) attributes() attributes {
+	a := attributes{Size: n.Size, Mode: n.Mode & permissions}
+	a.Accessed.Sec, a.Accessed.Nsec = n.Atim.Unix()
+	a.Modified.Sec, a.Modified.Nsec = n.Mtim.Unix()
+	return a
+}
+
+func setMode(fd int, mode uint32) error { return unix.Chmod(procPath(fd), mode&permissions) }
+
+func setTimes(fd int, accessed, modified time.Time) error {
+	a, errA := unix.TimeToTimespec(accessed)
+	m, errM := unix.TimeToTimespec(modified)
+	if err := errors.Join(errA, errM); err != nil {
+		return err
+	}
+	return unix.UtimesNano(procPath(fd), []unix.Timespec{a, m})
+}
+
+func (a attributes) apply(fd int) error {
+	if err := setMode(fd, a.Mode); err != nil {
+		return err
+	}
+	return setTimes(fd, a.Accessed.time(), a.Modified.time())
+}
+
+// cause drops the name that package os puts in an error, since ours have none.
+func cause(err error) error {
+	if failed := (*fs.PathError)(nil); errors.As(err, &failed) && failed.Path == "" {
+		return failed.Err
+	}
+	return err
+}
