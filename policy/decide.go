@@ -16,6 +16,7 @@ const (
 	ReasonNoRule    Reason = "no-rule"
 	ReasonDenied    Reason = "denied-by-rule"
 	ReasonMalformed Reason = "malformed-host"
+	ReasonNarrowed  Reason = "left-out-by-parent"
 
 	ReasonPrivate   Reason = "private-address"
 	ReasonReserved  Reason = "reserved-address"
@@ -57,6 +58,14 @@ type Decision struct {
 // pass the decision to [Policy.Guard] with each address, even if the target
 // is itself an address.
 func (p *Policy) Decide(target Target) Decision {
+	d := p.decide(target)
+	if (d.Allowed || d.Uncovered) && p.excludes(target) {
+		return Decision{Reason: ReasonNarrowed, Target: target}
+	}
+	return d
+}
+
+func (p *Policy) decide(target Target) Decision {
 	switch {
 	case target.addr.IsValid():
 		return p.decideAddr(target)
@@ -106,6 +115,8 @@ func (d Decision) Message() string {
 		return fmt.Sprintf("%s is allowed", d.Target)
 	case d.Reason == ReasonNoRule:
 		return fmt.Sprintf("no rule allows %s", d.Target)
+	case d.Reason == ReasonNarrowed:
+		return fmt.Sprintf("%s is not among the hosts that this agent's parent gave it", d.Target)
 	case d.Target == Target{}:
 		return "the host is not a valid name or address"
 	}
@@ -139,7 +150,7 @@ func (d Decision) Suggestion() string {
 		byName.Ports = Ports{}
 	}
 	switch {
-	case d.Allowed, target == Target{}, d.Reason == ReasonDenied, d.Reason == ReasonUnusable:
+	case d.Allowed, target == Target{}, d.Reason == ReasonDenied, d.Reason == ReasonUnusable, d.Reason == ReasonNarrowed:
 		return ""
 	case target.name == "", d.Reason == ReasonLinkLocal, d.Reason == ReasonMetadata:
 		return byAddr.Flag()

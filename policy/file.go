@@ -53,6 +53,7 @@ type Process struct {
 	Env              []Variable
 	APIKeys          []APIKey
 	NestedNamespaces Setting[bool]
+	Grants           []Grant
 }
 
 // Setting is a key with one value. Its Origin is zero unless it was written;
@@ -94,6 +95,7 @@ func (f *File) keys() []key {
 		{"process.env", "--env", listOf(&p.Env, parseVariable)},
 		{"process.api_keys", "--api-key", listOf(&p.APIKeys, parseAPIKey)},
 		{"process.nested_namespaces", "--nested-namespaces", boolOf(&p.NestedNamespaces, true)},
+		{"process.grants", "--grant", listOf(&p.Grants, parseGrants)},
 		{"secret", "--secret", tablesOf(&f.Secrets, parseSecret, secretTable, "name", "hosts", "env", "file", "command", "headers")},
 		{"http", "--http", tablesOf(&f.HTTP, parseHTTPRule, httpTable, "host", "methods", "paths")},
 	}

@@ -19,6 +19,7 @@ type Policy struct {
 	byHosts  map[Hosts]*portIndex
 	lengths4 []int // of the prefixes in use, longest first
 	lengths6 []int
+	only     []*Policy // see Narrowing
 }
 
 // portIndex holds the rules that share their Hosts.

@@ -59,6 +59,9 @@ func supervise() int {
 	reply := func(r launchReply) { _ = gob.NewEncoder(os.Stdout).Encode(r) }
 	// The terminal is ours, whichever one the request came from. --env still wins.
 	(*layout.Environ)(&request.Config.Environ).Set("TERM", terminalType)
+	if request.Config.Umask > 0 {
+		unix.Umask(request.Config.Umask - 1)
+	}
 	s, err := Start(context.Background(), request.Config)
 	if err != nil {
 		reply(launchReply{Failure: failureOf(err)})
@@ -137,6 +140,9 @@ func (s *Supervisor) follow(ctx context.Context, b *background, signals <-chan o
 			_ = await(ctx, time.After(savePause))
 		}
 	})
+	if s.config.Lineage != nil {
+		helpers.Go(func() { s.followParent(ctx) })
+	}
 	if s.mode == policy.ModeAsk {
 		helpers.Go(func() {
 			_ = s.WatchQuestions(ctx, func(waiting []gate.Question) error { // ends with ctx

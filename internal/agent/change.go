@@ -69,6 +69,10 @@ type Reach struct {
 
 // Add stores rules, and puts them in force in the sandboxes that are running.
 func (s Scope) Add(ctx context.Context, rules []policy.Rule) ([]Reach, error) {
+	if s.Agent != nil && s.Agent.Ancestors != nil && slices.ContainsFunc(rules, func(r policy.Rule) bool { return r.Kind != policy.Deny }) {
+		return nil, hint.Wrap(fmt.Errorf("%s is a child, and can have no rule that its parent lacks", s.Agent.Name),
+			"allow it for the whole family, with 'sandboxd policy allow --agent %s RULE'", s.Agent.Ancestors[0])
+	}
 	store, key := s.store()
 	if err := project.AddRules(store, key, rules...); err != nil {
 		return nil, err
@@ -136,7 +140,13 @@ func (s Scope) spread(ctx context.Context, expect []string) ([]Reach, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the change is stored, but running sandboxes could not be found: %w", err)
 	}
-	live = slices.DeleteFunc(live, func(e Entry) bool { return !s.covers(e) })
+	covered := map[string]bool{}
+	for _, e := range live {
+		covered[e.ID] = s.covers(e)
+	}
+	live = slices.DeleteFunc(live, func(e Entry) bool {
+		return !covered[e.ID] && !slices.ContainsFunc(e.Ancestors, func(id string) bool { return covered[id] })
+	})
 	reached := make([]Reach, len(live))
 	together(live, func(i int, e Entry) { reached[i] = e.reload(ctx, expect) })
 	return slices.DeleteFunc(reached, func(r Reach) bool { return r.State == "" }), ctx.Err()

@@ -19,6 +19,7 @@ type Entry struct {
 	Record
 	Alive  bool
 	folder string
+	once   string // see Once
 }
 
 // Live returns the supervisors that exist, oldest first. It asks none of them,

@@ -43,9 +43,12 @@ type Record struct {
 	Project string    `json:"project"` // the folder whose added rules apply
 	Command []string  `json:"command"`
 
+	Grants []string `json:"grants,omitempty"` // with ids in place of names
+
 	// Of background agents only.
-	Boot string  `json:"boot,omitempty"` // the kernel's id for the boot that it ran in
-	End  *Ending `json:"end,omitempty"`
+	Ancestors []string `json:"ancestors,omitempty"` // ids, the parent last
+	Boot      string   `json:"boot,omitempty"`      // the kernel's id for the boot that it ran in
+	End       *Ending  `json:"end,omitempty"`
 }
 
 // folder is a supervisor's own folder, held open.

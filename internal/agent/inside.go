@@ -13,7 +13,7 @@ import (
 
 // What a sandbox's processes can make their supervisor do through the inside socket.
 const (
-	maxInsideConns  = 16
+	maxInsideConns  = 32
 	insideCallRate  = 50 // a second, after a burst of as many
 	insideLogPause  = 100 * time.Millisecond
 	insideBatchSize = 256 // records in one answer

@@ -72,6 +72,11 @@ func (f failure) err() error {
 // program must call Init. After an error, which may be a CommandError, nothing
 // is left. Keeping names apart is up to the caller; an id that exists is refused.
 func Launch(ctx context.Context, c Config, size term.Size) (e Entry, notices []string, err error) {
+	return launch(ctx, c, size, nil)
+}
+
+// launch starts the supervisor in cgroup, unless that is nil.
+func launch(ctx context.Context, c Config, size term.Size, cgroup *os.File) (e Entry, notices []string, err error) {
 	if len(c.Command) == 0 {
 		return Entry{}, nil, hint.Wrap(errors.New("no command was given"), "put it after --")
 	}
@@ -89,6 +94,9 @@ func Launch(ctx context.Context, c Config, size term.Size) (e Entry, notices []s
 			return !slices.Contains(ownVariables[:], name)
 		}),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, PidFD: &pidfd},
+	}
+	if cgroup != nil {
+		cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(cgroup.Fd())
 	}
 	reply, err := converse(ctx, cmd, launchRequest{c, size})
 	if cmd.Process == nil {
@@ -143,17 +151,21 @@ func converse(ctx context.Context, cmd *exec.Cmd, request launchRequest) (reply 
 	return reply, err
 }
 
-// reap waits in the poller, where Wait alone would take a thread for each agent.
 func reap(cmd *exec.Cmd, pidfd int) {
-	if unix.SetNonblock(pidfd, true) == nil {
-		file := os.NewFile(uintptr(pidfd), "supervisor")
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Read(func(uintptr) bool {
-				n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
-				return n > 0
-			})
-		}
-		file.Close()
-	}
+	awaitExit(context.Background(), pidfd)
 	_ = cmd.Wait() // the record says how it ended
+}
+
+// awaitExit waits in the poller, where Wait would take a thread for each agent. It closes pidfd.
+func awaitExit(ctx context.Context, pidfd int) {
+	_ = unix.SetNonblock(pidfd, true) // or the read below fails at once
+	file := os.NewFile(uintptr(pidfd), "supervisor")
+	defer file.Close()
+	defer context.AfterFunc(ctx, func() { file.Close() })()
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool {
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+			return n > 0
+		})
+	}
 }

@@ -36,8 +36,10 @@ func (c Client) Ports(ctx context.Context, change PortChange) ([]Port, error) {
 
 func (s *Supervisor) ports(ctx context.Context, change PortChange) (list []Port, err error) {
 	if change.Delete {
-		err = s.sandbox.Ports.Delete(change.Grants...)
-	} else {
+		if err = s.sandbox.Ports.Delete(change.Grants...); err == nil {
+			err = s.withdrawPorts(ctx, change.Grants)
+		}
+	} else if err = s.checkPorts(ctx, change.Grants); err == nil {
 		err = s.sandbox.Ports.Add(ctx, change.Grants...)
 	}
 	list = []Port{}

@@ -34,7 +34,7 @@ func registered(t *testing.T) (*folder, Entry) {
 func serving(t *testing.T, f *folder, routes ...route) {
 	var server sync.WaitGroup
 	server.Go(func() {
-		serve(t.Context(), localsock.OwnerOnly(f.control, func() {}), func() []route { return routes })
+		serve(t.Context(), localsock.OwnerOnly(f.control, func() {}), func() []route { return routes }, nil)
 	})
 	t.Cleanup(server.Wait)
 }

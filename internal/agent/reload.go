@@ -31,6 +31,9 @@ type livePolicy struct {
 	folder  *folder
 	seen    atomic.Uint64 // the stamp that the gate's rules are no older than
 
+	limits    policy.Narrowing // of a child
+	ancestors []string
+
 	mu       sync.Mutex    // held by a reload
 	good     []policy.Rule // from the last load that worked
 	compiled *policy.Policy
@@ -43,7 +46,7 @@ type livePolicy struct {
 func (l *livePolicy) begin(g *gate.Gate, f *folder, started time.Time) {
 	const coarsest = 2 * time.Second // of file systems' times
 	l.gate, l.folder = g, f
-	if info, err := os.Stat(l.source.Dirs.Rules()); err == nil && info.ModTime().After(started.Add(-coarsest)) {
+	if info, err := os.Stat(l.source.Dirs.Rules()); l.ancestors != nil || err == nil && info.ModTime().After(started.Add(-coarsest)) {
 		l.seen.Store(1) // which no stamp is
 	}
 	l.begun.Store(true)
@@ -66,15 +69,15 @@ func (l *livePolicy) catchUp() {
 // were added still count then, since a typo elsewhere must not hold them up.
 func (l *livePolicy) reload() {
 	file, err := l.source.Load()
-	own, ownErr := project.Stored(ownStore(l.folder.path), ownRules)
-	rules := slices.Concat(file.Rules(), own.Rules(), policy.Reinspected(l.started, file))
+	own, ownDeny, ownErr := l.ownRules()
+	rules := slices.Concat(file.Rules(), own, policy.Reinspected(l.started, file))
 	if l.failure = errors.Join(err, ownErr); l.failure != nil {
 		added, _ := l.source.Added() // if this is what failed, it is in err
-		rules = slices.Concat(l.good, added.Network.Deny, own.Network.Deny)
+		rules = slices.Concat(l.good, added.Network.Deny, ownDeny)
 	} else {
 		l.good = rules
 	}
-	l.compiled = policy.Compile(rules)
+	l.compiled = l.limits.Compile(rules)
 	l.cut += l.gate.SetPolicy(l.compiled)
 }
 

@@ -28,13 +28,21 @@ const (
 	StatusFailed   Status = "failed"             // its supervisor or its sandbox failed
 )
 
-// ParseStatus reads a status that a person typed.
-func ParseStatus(text string) (Status, error) {
-	status := Status(strings.ToLower(strings.TrimSpace(text)))
-	if !slices.Contains([]Status{StatusStarting, StatusWorking, StatusIdle, StatusBlocked, StatusExited, StatusFailed}, status) {
-		return "", hint.Wrap(fmt.Errorf("%.40q is not a status", text), "use starting, working, idle, blocked, exited or failed")
+// Statuses lists them all.
+func Statuses() []Status {
+	return []Status{StatusStarting, StatusWorking, StatusIdle, StatusBlocked, StatusExited, StatusFailed}
+}
+
+// ParseStatuses reads statuses that a person typed.
+func ParseStatuses(texts []string) (statuses []Status, err error) {
+	for _, text := range texts {
+		status := Status(strings.ToLower(strings.TrimSpace(text)))
+		if !slices.Contains(Statuses(), status) {
+			return nil, hint.Wrap(fmt.Errorf("%.40q is not a status", text), "use starting, working, idle, blocked, exited or failed")
+		}
+		statuses = append(statuses, status)
 	}
-	return status, nil
+	return statuses, nil
 }
 
 // Info is a record with its status. End is set when that is StatusExited or StatusFailed.
@@ -43,8 +51,8 @@ type Info struct {
 	Status Status `json:"status"`
 }
 
-// info is what can be told without asking the supervisor.
-func (r Record) info() Info {
+// Stored is what can be told without asking the supervisor.
+func (r Record) Stored() Info {
 	switch {
 	case r.End == nil:
 		return Info{r, StatusWorking}
@@ -101,7 +109,7 @@ func (e Entry) Watch(ctx context.Context, each func(Info) error) error {
 	if e, err = e.ended(ctx); err != nil {
 		return err
 	}
-	return each(e.info())
+	return each(e.Stored())
 }
 
 // ended returns the entry once its supervisor, which has stopped answering, has gone.
@@ -125,7 +133,7 @@ func (e Entry) ended(ctx context.Context) (Entry, error) {
 // Info returns the agent's state now.
 func (e Entry) Info(ctx context.Context) (Info, error) {
 	if !e.Alive && e.End != nil {
-		return e.info(), nil
+		return e.Stored(), nil
 	}
 	return e.Wait(ctx, StatusStarting, StatusWorking, StatusIdle, StatusBlocked)
 }

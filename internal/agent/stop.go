@@ -67,7 +67,7 @@ func (e Entry) Stop(ctx context.Context, grace time.Duration) (Info, error) {
 			return Info{}, err
 		}
 		e, err = e.ended(ctx)
-		return e.info(), err
+		return e.Stored(), err
 	}
 	if err != nil && !errors.Is(err, ErrEnded) {
 		return Info{}, err

@@ -17,6 +17,7 @@ import (
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/layout"
 	"sandboxd/internal/term"
 )
 
@@ -165,6 +166,9 @@ func (e Entry) Delete() error {
 		return err
 	} else if running {
 		return hint.Wrap(fmt.Errorf("%s is still running", e.Name), "stop it first, or use --force")
+	}
+	if err := layout.RemoveHome(layout.ThrowawayHome(dirs.Dirs{State: filepath.Dir(filepath.Dir(e.folder))}, e.ID)); err != nil {
+		return err
 	}
 	// The record goes first, so that a folder that is left half removed is swept away.
 	if err := os.Remove(filepath.Join(e.folder, recordFile)); err != nil && !os.IsNotExist(err) {

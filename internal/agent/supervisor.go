@@ -11,11 +11,14 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"sandboxd/internal/gate"
+	"sandboxd/internal/layout"
+	"sandboxd/internal/localapi"
 	"sandboxd/internal/localsock"
 	"sandboxd/internal/news"
 	"sandboxd/internal/project"
@@ -32,6 +35,16 @@ type Config struct {
 	Command []string
 	Environ []string // the user's, of which little is passed on
 	Source  project.Source
+	// Umask is for a background agent: one more than the mask, since gob drops a zero. See SetUmask.
+	Umask   int
+	Lineage *Lineage // set for a child
+}
+
+// SetUmask gives a background agent a mask of its own, unless it is nil.
+func (c *Config) SetUmask(mask *int) {
+	if mask != nil {
+		c.Umask = *mask&0o777 + 1
+	}
 }
 
 // Supervisor owns one sandbox.
@@ -40,8 +53,13 @@ type Supervisor struct {
 	record  Record
 	folder  *folder
 	sandbox *sandbox.Sandbox
+	policy  policy.File // as it was at the start
 	mode    policy.Mode
 	rules   livePolicy
+
+	family sync.RWMutex // read-locked while a child is launched
+	ending bool         // guarded by family; no child is launched any more
+	inputs onceOnly
 
 	readingLog sync.Mutex
 	recording  sync.Mutex                 // guards record, once the sockets are served
@@ -69,12 +87,11 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 	if c.Kind == Background {
 		s.record.Boot = bootID()
 	}
-	s.life, s.stop = context.WithCancel(context.Background())
-	file, err := c.Source.Load()
+	notices, err := s.loadPolicy()
 	if err != nil {
-		s.stop()
 		return nil, err
 	}
+	s.life, s.stop = context.WithCancel(context.Background())
 	claimed := make(chan error, 1)
 	register := func() {
 		var err error
@@ -84,10 +101,10 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 	}
 	// The folder is made while init starts, which hides its cost, unless the
 	// command line in its record might hold a secret.
-	if !sandbox.HasSecrets(file) {
+	if !sandbox.HasSecrets(s.policy) {
 		s.work.Go(register)
-		err = s.startSandbox(ctx, file)
-	} else if err = s.startSandbox(ctx, file); err == nil {
+		err = s.startSandbox(ctx)
+	} else if err = s.startSandbox(ctx); err == nil {
 		s.config.Command = s.sandbox.Hide(c.Command)
 		s.record.Command = s.config.Command
 		s.work.Go(register)
@@ -101,19 +118,49 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		s.close()
 		return nil, err
 	}
+	s.sandbox.Notices = append(s.sandbox.Notices, notices...)
 	s.rules.begin(s.sandbox.Gate, s.folder, s.record.Started)
-	s.work.Go(func() { serve(s.life, localsock.OwnerOnly(s.folder.control, s.rules.catchUp), s.controlRoutes) })
-	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes) })
+	s.work.Go(func() { serve(s.life, localsock.OwnerOnly(s.folder.control, s.rules.catchUp), s.controlRoutes, nil) })
+	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes, s.pass) })
 	return s, nil
 }
 
-func (s *Supervisor) startSandbox(ctx context.Context, file policy.File) (err error) {
+// loadPolicy comes before the record is written, which lists the grants.
+func (s *Supervisor) loadPolicy() (notices []string, err error) {
 	c := s.config
-	s.mode = file.Network.Mode.Value
-	s.rules.source, s.rules.started, s.rules.good = c.Source, file, file.Rules()
+	if l := c.Lineage; l != nil { // it has no rules until its first reload
+		s.policy, s.rules.limits, s.rules.ancestors = l.Policy, l.Limits, l.Ancestors
+		s.record.Ancestors, s.record.Dir = l.Ancestors, l.Sandbox.Dir
+	} else if s.policy, err = c.Source.Load(); err != nil {
+		return nil, err
+	}
+	s.mode = s.policy.Network.Mode.Value
+	s.rules.source, s.rules.started, s.rules.good = c.Source, s.policy, s.policy.Rules()
+	grants := &s.policy.Process.Grants
+	if c.Lineage == nil && slices.ContainsFunc(*grants, policy.Grant.NamesAgent) {
+		view, err := OwnersView(c.Source.Dirs)
+		if err == nil {
+			*grants, notices, err = view.pin(*grants)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, g := range *grants {
+		s.record.Grants = append(s.record.Grants, g.String())
+	}
+	return notices, nil
+}
+
+func (s *Supervisor) startSandbox(ctx context.Context) (err error) {
+	c := s.config
+	var child *sandbox.Child
+	if c.Lineage != nil {
+		child = &c.Lineage.Sandbox
+	}
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
 		Project: c.Source.Root, CatchUp: s.rules.catchUp,
-		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: file,
+		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: s.policy, Child: child,
 	})
 	return err
 }
@@ -131,6 +178,7 @@ func (s *Supervisor) controlRoutes() []route {
 		callStop.route(s.beginStop),
 		callRead.route(s.read),
 		streamInput.routeUpTo(maxInput, s.input),
+		streamChild.routeUpTo(localapi.MaxRequest, s.launchChild),
 		s.raw(rawAttach, s.attach),
 		s.raw(rawExec, s.exec),
 	}
@@ -174,6 +222,7 @@ func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 
 func (s *Supervisor) run(terminal Terminal) (Outcome, error) {
 	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(s.config.Command))
+	s.endChildren()
 	err = errors.Join(explainCommand(s.config.Command[0], err), s.sandbox.Close())
 	outcome := Outcome{Status: status, Warnings: s.Notices()}
 	outcome.Denials, outcome.Unlisted = s.sandbox.Gate.Denials()
@@ -199,6 +248,9 @@ func (s *Supervisor) Mode() policy.Mode { return s.mode }
 func (s *Supervisor) close() {
 	s.stop()
 	s.work.Wait()
+	if s.config.Lineage != nil && s.folder != nil {
+		_ = layout.RemoveHome(layout.ThrowawayHome(s.config.Source.Dirs, s.config.ID)) // or Delete will
+	}
 	if s.folder != nil {
 		s.folder.remove()
 	}

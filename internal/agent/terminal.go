@@ -22,6 +22,7 @@ const (
 type inputRequest struct {
 	Keys   []string `json:"keys,omitempty"`
 	Prompt *string  `json:"prompt,omitempty"`
+	Once   string   `json:"once,omitempty"` // an operation's id
 }
 
 // terminal waits for the command to have been started.
@@ -61,6 +62,8 @@ func (s *Supervisor) input(ctx context.Context, r inputRequest, _ func(nothing) 
 	switch {
 	case err != nil:
 		return err
+	case r.Once != "":
+		return s.inputs.do(r.Once, func() error { return s.input(s.life, inputRequest{Keys: r.Keys, Prompt: r.Prompt}, nil) })
 	case r.Prompt != nil:
 		return t.Prompt(ctx, *r.Prompt)
 	}
@@ -128,6 +131,7 @@ func (e Entry) Prompt(ctx context.Context, text string) error {
 }
 
 func (e Entry) input(ctx context.Context, r inputRequest) error {
+	r.Once = e.once
 	err := streamInput.do(ctx, e.Client(), r, func(nothing) error { return nil })
 	if errors.Is(err, ErrEnded) {
 		return hint.Wrap(ErrEnded, "see its last output with 'sandboxd agent read %s'", e.Name)

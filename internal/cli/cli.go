@@ -88,6 +88,7 @@ func newRoot(out *output) *cobra.Command {
 	root.PersistentFlags().BoolVarP(&out.quiet, "quiet", "q", false, "print no notices")
 	root.AddCommand(
 		newRun(out),
+		newAgent(out),
 		newDaemon(out),
 		newPolicy(out),
 		newPort(out),
@@ -95,6 +96,8 @@ func newRoot(out *output) *cobra.Command {
 		newDoctorProbe(),
 		newLog(out),
 		newWhoami(out),
+		newDiscover(out),
+		newSkill(out),
 		newApprove(out),
 		newReject(out),
 		newHub(out),

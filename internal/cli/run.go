@@ -64,6 +64,7 @@ func run(ctx context.Context, out *output, config agent.Config) error {
 	if s.Mode() == policy.ModeLearn {
 		out.warn("learn mode is not enforcing: any public host that no rule denies can be reached")
 	}
+	serveGrants(ctx, out, s.Record().Grants)
 	outcome, err := s.Run(onOwnStreams(s))
 	for _, warning := range outcome.Warnings {
 		out.warn("%s", warning)

@@ -49,6 +49,7 @@ type part struct {
 func (d *daemon) makers() []func() (part, error) {
 	return []func() (part, error){
 		d.statusPart,
+		d.agentsPart,
 	}
 }
 

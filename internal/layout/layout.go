@@ -43,7 +43,8 @@ type Layout struct {
 	Dir     string  // where the command starts
 	Environ Environ // what it inherits
 	Notices []string
-	Home    string // the folder that stands in for HOME
+	Home    string   // the folder that stands in for HOME
+	Sockets []string // the real paths of those that were granted
 
 	planner *planner
 }
@@ -55,6 +56,7 @@ type planner struct {
 	written *written.Record
 	places  places
 	notices []string
+	sockets []string
 }
 
 // Plan works out a sandbox's view. It makes the private home, and records the
@@ -115,7 +117,7 @@ func Plan(req Request) (Layout, error) {
 	if err := clearWay(home, p.places.home.Path, p.tree); err != nil {
 		return Layout{}, err
 	}
-	return Layout{Home: home, Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices, planner: p}, nil
+	return Layout{Home: home, Sockets: p.sockets, Mounts: mounts, Dir: dir, Environ: p.inherited(dir), Notices: p.notices, planner: p}, nil
 }
 
 // addShares mounts what the user asked for. Read-only comes last, so it wins.
@@ -144,6 +146,9 @@ func (p *planner) addShare(s Share) error {
 		return hint.Wrap(fmt.Errorf("%s is not a socket", s.Path), "name the socket itself; for files and folders use --ro or --rw")
 	case to.Path == "/etc" && !s.Writable:
 		return nil // it is there already, with the sandbox's own resolver settings
+	}
+	if s.Socket {
+		p.sockets = append(p.sockets, to.Path)
 	}
 	use := asRead
 	if s.Writable {

@@ -20,7 +20,7 @@ const (
 )
 
 // Client makes requests over the connections that Dial opens, one each. When
-// one breaks, it sends the request again with the same operation id.
+// one breaks or the daemon is away, it sends the request again with the same operation id.
 type Client struct {
 	Dial func(context.Context) (net.Conn, error)
 }
@@ -52,10 +52,11 @@ func do[In, Out any](ctx context.Context, client Client, name string, header htt
 		if ctx.Err() != nil {
 			return out, context.Cause(ctx)
 		}
-		if _, ok := errors.AsType[broken](err); !ok && (retries == 0 || CodeOf(err) != Unavailable) {
+		_, lost := errors.AsType[broken](err)
+		if !lost && CodeOf(err) != Unavailable {
 			return out, err
 		}
-		if time.Since(began) > 10*time.Second { // a long wait may see any number of restarts
+		if lost && time.Since(began) > 10*time.Second { // a long wait may see any number of restarts
 			retries = 0
 		}
 		if retries == maxRetries {

@@ -150,3 +150,9 @@ func unknownPreset(d dirs.Dirs, p policy.Preset) error {
 	}
 	return hint.Wrap(err, "the presets are %s", strings.Join(names, ", "))
 }
+
+// PresetRules returns the rules of some presets, and of those that they name.
+func (s Source) PresetRules(presets []policy.Preset) ([]policy.Rule, error) {
+	file, _, err := s.withPresets(policy.File{Presets: presets})
+	return file.Rules(), err
+}

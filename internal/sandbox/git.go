@@ -7,13 +7,9 @@ import (
 
 func (s *Sandbox) planGit(c Config, view layout.Layout) (err error) {
 	s.environ.Set("GIT_CONFIG_SYSTEM", gitguard.SystemConfig) // a git outside /usr looks elsewhere
-	var named []string
-	for _, p := range c.Policy.Files.Write {
-		named = append(named, p.Expand(c.Dirs.Home))
-	}
 	s.git, err = gitguard.New(gitguard.Config{
 		User:  gitguard.User{Home: c.Dirs.Home, Getenv: c.Environ.Get},
-		State: c.Dirs.State, Dir: view.Dir, Mounts: view.Mounts, Named: named,
+		State: c.Dirs.State, Dir: s.guarded.Dir, Mounts: view.Mounts, Named: s.guarded.Named,
 	})
 	return err
 }

@@ -88,7 +88,9 @@ func (s *Sandbox) planInspection(ctx context.Context, c Config, view *layout.Lay
 	if in.Authority, err = inspect.NewAuthority(in.Rules.Hosts()); err != nil {
 		return fmt.Errorf("make the sandbox's certificate authority: %w", err)
 	}
-	in.ExtraRoots = view.Trust(in.Authority.Certificate())
+	if in.ExtraRoots = view.Trust(in.Authority.Certificate()); c.Child != nil {
+		in.ExtraRoots = c.Child.Roots // the parent may have written to that file since
+	}
 	return nil
 }
 

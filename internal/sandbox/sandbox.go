@@ -60,6 +60,7 @@ type Config struct {
 	Project string          // the folder that a denial's command names
 	CatchUp func()          // see gate.Config
 	Lookup  gate.LookupFunc // nil for this machine's resolver
+	Child   *Child          // set if another sandbox's command asked for this one
 }
 
 // Sandbox is a live sandbox, ready to run commands.
@@ -73,6 +74,10 @@ type Sandbox struct {
 	Inside net.Listener
 	// Notices are what the user should know about how it was set up.
 	Notices []string
+
+	view    layout.Layout
+	guarded Guarded
+	child   Child // the zero value unless it is one
 
 	dir     string
 	environ layout.Environ
@@ -99,7 +104,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	for _, w := range rules.Warnings() {
 		s.Notices = append(s.Notices, "warning: "+w.String())
 	}
-	if err := checkSecrets(rules, c.Policy.Secrets); err != nil {
+	if err := checkSecrets(rules, c.Policy.Secrets); err != nil && c.Child == nil {
 		return nil, err
 	}
 	pool, err := newPool(c.Policy.Network.Pool)
@@ -114,7 +119,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.limits, err = claimLimits(ctx, c.Policy.Limits); err != nil {
+	if s.limits, err = claimLimits(ctx, c.ownLimits()); err != nil {
 		return nil, err
 	}
 	var sockets netns.Parcel
@@ -148,6 +153,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	s.serve("sharing logins", s.logins.Serve)
 	s.setVariables(c)
 	s.setStandIns(c)
+	s.withhold()
 	return s, nil
 }
 
@@ -183,7 +189,7 @@ func (s *Sandbox) plan(ctx context.Context, c Config) ([]netns.Mount, error) {
 	req.Shares = append(req.Shares, sockets...)
 	req.Home = layout.NamedHome(c.Dirs, c.Policy.Files.NamedHome())
 	maps.Copy(req.Etc, c.Policy.Files.Etc)
-	view, err := layout.Plan(req)
+	view, err := s.layOut(c, req)
 	if err = cmp.Or(err, s.limits.checkMounts(view.Mounts)); err != nil {
 		return nil, err
 	}
@@ -193,7 +199,7 @@ func (s *Sandbox) plan(ctx context.Context, c Config) ([]netns.Mount, error) {
 	s.dir, s.environ, s.Notices = view.Dir, view.Environ, append(s.Notices, view.Notices...)
 	s.logins = login.New(c.Dirs.Logins(), view.Home, c.Policy.Files.Logins)
 	s.Notices = append(s.Notices, s.logins.Sync()...)
-	s.environ.Set("PATH", s.environ.Get("PATH")+":"+binDir)
+	s.environ.Set("PATH", strings.TrimSuffix(s.environ.Get("PATH"), ":"+binDir)+":"+binDir)
 	if sshAgent != "" {
 		s.environ.Set(agentVariable, sshAgent)
 	}
@@ -211,7 +217,7 @@ func (s *Sandbox) setVariables(c Config) {
 	for _, v := range c.Policy.Process.Env {
 		value, ok := v.Value, v.HasValue
 		if !ok {
-			value, ok = c.Environ.Lookup(v.Name)
+			value, ok = c.callers().Lookup(v.Name)
 		}
 		if ok {
 			s.environ.Set(v.Name, value)

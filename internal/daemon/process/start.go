@@ -45,6 +45,17 @@ func (c Control) Client() localapi.Client {
 	}}
 }
 
+// DialForAgent connects a supervisor that passes on a request. With revive, it
+// starts a daemon in place of one that died, which left its socket behind.
+func (c Control) DialForAgent(ctx context.Context, revive bool) (net.Conn, error) {
+	socket := supervisorsPath(c.Dirs)
+	conn, err := c.dial(socket)
+	if _, gone := os.Lstat(socket); errors.Is(err, ErrDown) && revive && gone == nil {
+		return c.start(ctx, socket)
+	}
+	return conn, err
+}
+
 // ErrDown matches the error of a request that found no daemon and started none.
 var ErrDown = errors.New("the daemon is not running")
 
@@ -99,7 +110,7 @@ func (c Control) start(ctx context.Context, socket string) (net.Conn, error) {
 			return conn, err
 		}
 	}
-	return nil, localapi.Errorf(localapi.Unavailable, "the daemon did not start within %v", startPatience).WithHint("see 'sandboxd daemon logs'")
+	return nil, localapi.Errorf(localapi.Failed, "the daemon did not start within %v", startPatience).WithHint("see 'sandboxd daemon logs'")
 }
 
 // spawn starts a daemon. The channel says why it ended.
@@ -162,6 +173,18 @@ func (c Control) environment() []string {
 
 // Stop ends the daemon, firmly if need be, and reports whether there was one.
 func (c Control) Stop(ctx context.Context) (stopped bool, err error) {
+	if stopped, err = c.end(ctx); err != nil {
+		return false, err
+	}
+	if _, err := os.Lstat(supervisorsPath(c.Dirs)); err == nil { // it died, and an agent might bring it back
+		if _, running, _ := holder(c.Dirs); !running {
+			removeSockets(c.Dirs)
+		}
+	}
+	return stopped, nil
+}
+
+func (c Control) end(ctx context.Context) (stopped bool, err error) {
 	pid, running, err := holder(c.Dirs)
 	if err != nil || !running {
 		return false, err

@@ -1,0 +1,301 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sandboxd/internal/agent"
+	"sandboxd/internal/localapi"
+	"sandboxd/internal/sandbox"
+)
+
+// agents implements localapi.Agents. What exists, and under which name, is read
+// from the supervisors' folders for each request, so there is nothing to lose.
+type agents struct {
+	*daemon
+	statuses statuses
+
+	naming  sync.Mutex              // held while a name or a place in a family is taken
+	pending map[string]agent.Record // by id: agents that are being launched
+}
+
+func (d *daemon) agentsPart() (part, error) {
+	a := &agents{daemon: d, pending: map[string]agent.Record{}}
+	a.statuses.begin(d.log)
+	return part{
+		name: "agents", routes: localapi.AgentRoutes(a),
+		run: func(ctx context.Context) error {
+			defer a.statuses.close()
+			a.count(ctx) // which finds the supervisors again
+			<-ctx.Done()
+			return nil
+		},
+		status: func() string {
+			var counts []string
+			found := a.count(context.Background())
+			for _, status := range agent.Statuses() {
+				if found[status] > 0 {
+					counts = append(counts, fmt.Sprintf("%d %s", found[status], status))
+				}
+			}
+			return strings.Join(counts, ", ")
+		},
+	}, nil
+}
+
+func (a *agents) count(ctx context.Context) map[agent.Status]int {
+	all, err := a.List(ctx, localapi.Caller{Owner: true}, localapi.Nothing{})
+	if err != nil && ctx.Err() == nil {
+		a.log.Error("cannot list the agents", "error", err)
+	}
+	counts := map[agent.Status]int{}
+	for _, one := range all {
+		counts[agent.Status(one.Status)]++
+	}
+	return counts
+}
+
+func (a *agents) view(c localapi.Caller) (agent.View, error) {
+	if c.Owner {
+		return agent.OwnersView(a.Dirs)
+	}
+	return agent.ViewOf(a.Dirs, c.Agent)
+}
+
+func (a *agents) find(c localapi.Caller, target string, need agent.Access) (agent.Entry, error) {
+	v, err := a.view(c)
+	if err != nil {
+		return agent.Entry{}, err
+	}
+	return v.Find(target, need)
+}
+
+// pin is find for a change: a retry gets the agent that the first attempt got.
+func (a *agents) pin(ctx context.Context, c localapi.Caller, target string, need agent.Access) (e agent.Entry, again bool, err error) {
+	id, again, err := localapi.Remember(ctx, func() (string, error) {
+		e, err = a.find(c, target, need)
+		return e.ID, err
+	})
+	if again {
+		e, err = agent.Get(a.Dirs, id)
+		if e.ID = id; errors.Is(err, fs.ErrNotExist) {
+			err = localapi.Errorf(localapi.NotFound, "the agent %s has gone", id).WithHint("see 'sandboxd agent list'")
+		}
+	}
+	return e, again, err
+}
+
+// describe asks for the status now. A supervisor that is suspended is still described.
+func describe(ctx context.Context, c localapi.Caller, e agent.Entry) (localapi.Agent, error) {
+	info, err := e.Info(ctx)
+	if silent(err) {
+		public := e.Stored().Public(c)
+		public.Warnings = append(public.Warnings, err.Error())
+		return public, nil
+	}
+	return info.Public(c), err
+}
+
+func silent(err error) bool {
+	return errors.Is(err, agent.ErrStopped) || errors.Is(err, agent.ErrNoAnswer)
+}
+
+func (a *agents) note(what string, c localapi.Caller, e agent.Entry) {
+	by := c.Agent
+	if c.Owner {
+		by = "owner"
+	}
+	a.log.Info(what, "agent", e.Name, "id", e.ID, "by", by)
+}
+
+func (a *agents) List(ctx context.Context, c localapi.Caller, _ localapi.Nothing) ([]localapi.Agent, error) {
+	v, err := a.view(c)
+	if err != nil {
+		return nil, err
+	}
+	list := []localapi.Agent{}
+	for _, info := range a.statuses.of(ctx, v.Visible()) {
+		list = append(list, info.Public(c))
+	}
+	return list, ctx.Err()
+}
+
+func (a *agents) Get(ctx context.Context, c localapi.Caller, r localapi.Target) (localapi.Agent, error) {
+	e, err := a.find(c, r.Target, agent.See)
+	if err != nil {
+		return localapi.Agent{}, err
+	}
+	return describe(ctx, c, e)
+}
+
+func (a *agents) Rename(ctx context.Context, c localapi.Caller, r localapi.Rename) (localapi.Agent, error) {
+	if err := sandbox.CheckName(r.Name); err != nil {
+		return localapi.Agent{}, localapi.Coded(localapi.Invalid, err)
+	}
+	e, _, err := a.pin(ctx, c, r.Target, agent.Manage)
+	if err != nil {
+		return localapi.Agent{}, err
+	}
+	a.naming.Lock()
+	defer a.naming.Unlock()
+	known, err := a.known()
+	if err == nil {
+		err = checkFree(known, r.Name, e.ID)
+	}
+	if err == nil {
+		err = e.Rename(ctx, r.Name)
+	}
+	if err != nil {
+		return localapi.Agent{}, err
+	}
+	a.note("renamed to "+r.Name, c, e)
+	e.Name = r.Name
+	return describe(ctx, c, e)
+}
+
+func (a *agents) Stop(ctx context.Context, c localapi.Caller, r localapi.Stop) (localapi.Agent, error) {
+	e, _, err := a.pin(ctx, c, r.Target, agent.Drive)
+	if err != nil {
+		return localapi.Agent{}, err
+	}
+	grace := agent.DefaultGrace
+	if r.Grace != nil {
+		grace = time.Duration(*r.Grace)
+	}
+	a.note("stopping", c, e)
+	info, err := e.Stop(ctx, grace)
+	return info.Public(c), err
+}
+
+func (a *agents) Delete(ctx context.Context, c localapi.Caller, r localapi.Delete) (localapi.Agent, error) {
+	e, again, err := a.pin(ctx, c, r.Target, agent.Manage)
+	if again && localapi.CodeOf(err) == localapi.NotFound {
+		return localapi.Agent{ID: e.ID, Name: r.Target, Status: string(agent.StatusExited)}, nil
+	} else if err != nil {
+		return localapi.Agent{}, err
+	}
+	info := e.Stored()
+	if e.Alive && !r.Force && e.End == nil {
+		return localapi.Agent{}, localapi.Errorf(localapi.Conflict, "%s is still running", e.Name).
+			WithHint("stop it first with 'sandboxd agent stop %s', or use --force", e.Name)
+	} else if e.Alive {
+		if info, err = e.Stop(ctx, 0); err != nil {
+			return localapi.Agent{}, err
+		}
+	}
+	if err := e.Delete(); err != nil {
+		return localapi.Agent{}, err
+	}
+	a.note("deleted", c, e)
+	return info.Public(c), nil
+}
+
+func (a *agents) Read(ctx context.Context, c localapi.Caller, r localapi.Read) (localapi.Screen, error) {
+	if r.Lines < 0 {
+		return localapi.Screen{}, localapi.Errorf(localapi.Invalid, "%d is not a number of lines", r.Lines).WithHint("give 1 or more, or 0 for the screen")
+	}
+	e, err := a.find(c, r.Target, agent.See)
+	if err != nil {
+		return localapi.Screen{}, err
+	}
+	lines, err := e.Read(ctx, r.Lines)
+	return localapi.Screen{Lines: append([]string{}, lines...)}, err
+}
+
+func (a *agents) SendKeys(ctx context.Context, c localapi.Caller, r localapi.Keys) (localapi.Agent, error) {
+	return a.input(ctx, c, r.Target, func(e agent.Entry) error { return e.SendKeys(ctx, r.Keys) })
+}
+
+func (a *agents) Prompt(ctx context.Context, c localapi.Caller, r localapi.Prompt) (localapi.Agent, error) {
+	return a.input(ctx, c, r.Target, func(e agent.Entry) error { return e.Prompt(ctx, r.Text) })
+}
+
+func (a *agents) input(ctx context.Context, c localapi.Caller, target string, send func(agent.Entry) error) (localapi.Agent, error) {
+	e, _, err := a.pin(ctx, c, target, agent.Drive)
+	if err == nil {
+		err = send(e.Once(localapi.Operation(ctx)))
+	}
+	if errors.Is(err, agent.ErrEnded) {
+		err = localapi.Coded(localapi.Conflict, err)
+	}
+	if err != nil {
+		return localapi.Agent{}, err
+	}
+	return describe(ctx, c, e)
+}
+
+func (a *agents) Wait(ctx context.Context, c localapi.Caller, r localapi.Wait) (localapi.Agent, error) {
+	until, err := agent.ParseStatuses(r.Until)
+	if err != nil {
+		return localapi.Agent{}, localapi.Coded(localapi.Invalid, err)
+	}
+	e, err := a.find(c, r.Target, agent.See)
+	if err != nil {
+		return localapi.Agent{}, err
+	}
+	if r.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, time.Duration(r.Timeout), TimedOut(e.Name, time.Duration(r.Timeout)))
+		defer cancel()
+	}
+	info, err := e.Wait(ctx, until...)
+	return info.Public(c), err
+}
+
+// TimedOut is the error of a wait that lasted too long.
+func TimedOut(name string, after time.Duration) error {
+	return localapi.Errorf(localapi.Timeout, "gave up waiting for %s after %v", name, after).
+		WithHint("it goes on; see it with 'sandboxd agent read %s', or wait again", name)
+}
+
+func (a *agents) Attach(ctx context.Context, c localapi.Caller, r localapi.Target) (io.ReadWriteCloser, error) {
+	e, err := a.find(c, r.Target, agent.Drive)
+	if err != nil {
+		return nil, err
+	}
+	return e.Attach(ctx)
+}
+
+func (a *agents) Exec(_ context.Context, c localapi.Caller, r localapi.Target) (io.ReadWriteCloser, error) {
+	e, err := a.find(c, r.Target, agent.Manage)
+	if err != nil {
+		return nil, err
+	}
+	a.note("running a second command", c, e)
+	return e.OpenExec()
+}
+
+// known lists the agents that exist or are about to. The caller holds naming.
+func (a *agents) known() ([]agent.Record, error) {
+	all, err := agent.All(a.Dirs)
+	var records []agent.Record
+	for _, e := range all {
+		if _, pending := a.pending[e.ID]; !pending {
+			records = append(records, e.Record)
+		}
+	}
+	for _, r := range a.pending {
+		records = append(records, r)
+	}
+	return records, err
+}
+
+// checkFree says whether the agent with this id can have the name.
+func checkFree(known []agent.Record, name, id string) error {
+	i := slices.IndexFunc(known, func(r agent.Record) bool { return r.ID != id && (r.Name == name || r.ID == name) })
+	switch {
+	case i < 0:
+		return nil
+	case known[i].End != nil:
+		return localapi.Errorf(localapi.Conflict, "an agent called %s already exists, and has ended", name).
+			WithHint("choose another name, or free this one with 'sandboxd agent delete %s'", name)
+	}
+	return localapi.Errorf(localapi.Conflict, "an agent called %s already exists", name).WithHint("choose another name")
+}

@@ -1,0 +1,60 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"sandboxd/internal/agent"
+	"sandboxd/internal/daemon/process"
+	"sandboxd/internal/dirs"
+	"sandboxd/internal/localapi"
+	"sandboxd/internal/sandbox"
+	"sandboxd/internal/term"
+)
+
+// Session is a command's way to the daemon: the owner's socket or, inside a
+// sandbox, its supervisor.
+type Session struct {
+	localapi.Client
+	// own is set for the owner, whose terminals go straight to the supervisor.
+	own *dirs.Dirs
+}
+
+// Connect opens nothing yet.
+func Connect() (Session, error) {
+	if sandbox.Within() {
+		return Session{Client: agent.Own().API()}, nil
+	}
+	d, err := dirs.Find()
+	return Session{process.Control{Dirs: d, Environ: os.Environ()}.Client(), &d}, err
+}
+
+// Attach opens a stream to the terminal of the agent with this id.
+func (s Session) Attach(ctx context.Context, id string) (conn io.ReadWriteCloser, err error) {
+	var e agent.Entry
+	if s.own == nil {
+		conn, err = localapi.AttachAgent.Open(ctx, s.Client, localapi.Target{Target: id})
+	} else if e, err = agent.Get(*s.own, id); err == nil {
+		conn, err = e.Attach(ctx)
+	}
+	if errors.Is(err, fs.ErrNotExist) || localapi.CodeOf(err) == localapi.NotFound {
+		err = fmt.Errorf("%w: the agent has been deleted", term.ErrRefused)
+	}
+	return conn, err
+}
+
+// Exec opens a stream for a second command in the agent with this id.
+func (s Session) Exec(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	if s.own == nil {
+		return localapi.ExecAgent.Open(ctx, s.Client, localapi.Target{Target: id})
+	}
+	e, err := agent.Get(*s.own, id)
+	if err != nil {
+		return nil, err
+	}
+	return e.OpenExec()
+}
