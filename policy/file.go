@@ -35,6 +35,7 @@ type Network struct {
 	Via          Setting[Proxy]
 	ViaBypass    []Rule // written as deny rules are, so that no port means every port
 	ViaResolve   Setting[Resolver]
+	Workspace    Setting[string] // whose virtual hosts the rules mean; empty for the default one
 }
 
 // Files is the [files] table.
@@ -81,6 +82,7 @@ func (f *File) keys() []key {
 		{"network.via", "--via", textOf(&n.Via, Proxy{}, parseProxy)},
 		{"network.via_bypass", "--via-bypass", listOf(&n.ViaBypass, rulesOf(Deny))},
 		{"network.via_resolve", "--via-resolve", choiceOf(&n.ViaResolve, ResolveAtProxy, ResolveLocally)},
+		{"network.workspace", "--workspace", textOf(&n.Workspace, "", parseWorkspace)},
 		{"ports.publish", "--publish", numeric{listOf(&f.Ports.Publish, grantsOf(parsePublish))}},
 		{"ports.host", "--host-port", numeric{listOf(&f.Ports.Host, grantsOf(parseHostGrant))}},
 		{"limits.timeout", "--timeout", numeric{textOf(&f.Limits.Timeout, 0, orNone(parseTimeout))}},

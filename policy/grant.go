@@ -5,6 +5,9 @@ import "strings"
 // PowerAgents lets an agent create children or, with a target, drive that agent.
 const PowerAgents = "agents"
 
+// PowerServices lets an agent offer a server in its own sandbox to the workspace.
+const PowerServices = "services"
+
 // Grant is a power over something beyond the sandbox.
 type Grant struct {
 	Power  string
@@ -31,8 +34,10 @@ func parseGrants(list string, from source) (grants []Grant, _ *Error) {
 		power, target, named := strings.Cut(text, ":")
 		g := Grant{strings.ToLower(strings.TrimSpace(power)), strings.TrimSpace(target), from.origin}
 		switch {
-		case g.Power != PowerAgents:
-			return nil, problem("use agents or agents:NAME", "%s is not a power that can be granted", quote(power))
+		case g.Power == PowerServices && named:
+			return nil, problem("use services alone", "%s takes no name", PowerServices)
+		case g.Power != PowerAgents && g.Power != PowerServices:
+			return nil, problem("use agents, agents:NAME or services", "%s is not a power that can be granted", quote(power))
 		case named && (g.Target == "" || strings.ContainsFunc(g.Target, func(r rune) bool { return !isNameChar(r) && r != '.' })):
 			return nil, problem("give one name or id after the colon", "%s names nothing", quote(text))
 		}

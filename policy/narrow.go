@@ -21,7 +21,7 @@ const (
 func heredityOf(path string) heredity {
 	switch path {
 	case "presets", "network.ask_timeout", "network.capture", "network.data_path", "network.pool",
-		"network.via", "network.via_bypass", "network.via_resolve", "files.logins", "process.api_keys", "http":
+		"network.via", "network.via_bypass", "network.via_resolve", "network.workspace", "files.logins", "process.api_keys", "http":
 		return inherited
 	case "ports.host", "process.grants":
 		return onRequest

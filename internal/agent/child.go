@@ -30,6 +30,7 @@ const orphanGrace = 2 * time.Second
 // and the second is for its supervisor alone.
 type Lineage struct {
 	Ancestors []string    // ids, the parent last
+	Founder   string      // the name of the first
 	Policy    policy.File // the parent's, narrowed
 	Limits    policy.Narrowing
 	Sandbox   sandbox.Child
@@ -95,12 +96,16 @@ func (s *Supervisor) childConfig(r childRequest) (c Config, notices []string, er
 		return c, nil, err
 	}
 	mine := s.policy
+	if name, err := s.workspaceName(); err == nil { // the default may have changed since
+		mine.Network.Workspace = policy.Setting[string]{Value: name, Origin: policy.Origin{Source: "--workspace"}}
+	}
 	mine.Ports.Host = slices.DeleteFunc(s.sandbox.Ports.List(), func(g policy.PortGrant) bool { return g.Publish })
 	// The agents that were just found are ones that it may drive, if only as its descendants.
 	mine.Process.Grants = slices.Concat(mine.Process.Grants,
 		slices.DeleteFunc(slices.Clone(asked.Process.Grants), func(g policy.Grant) bool { return !g.NamesAgent() }))
 	lineage := &Lineage{
 		Ancestors: append(slices.Clone(self.Ancestors), self.ID),
+		Founder:   cmp.Or(s.caller().Founder, self.Name),
 		Sandbox:   s.sandbox.Child(r.Create.Dir, []string(r.Create.Env)),
 	}
 	if lineage.Policy, err = mine.Narrow(asked); err == nil {

@@ -61,6 +61,8 @@ type Supervisor struct {
 	ending bool         // guarded by family; no child is launched any more
 	inputs onceOnly
 
+	workspace atomic.Pointer[string] // set once
+
 	readingLog sync.Mutex
 	recording  sync.Mutex                 // guards record, once the sockets are served
 	background atomic.Pointer[background] // set once a background agent's command runs
@@ -158,7 +160,12 @@ func (s *Supervisor) startSandbox(ctx context.Context) (err error) {
 	if c.Lineage != nil {
 		child = &c.Lineage.Sandbox
 	}
+	own, err := s.enterWorkspace(s.policy.Network.Workspace)
+	if err != nil {
+		return err
+	}
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
+		Virtual: s.dialVirtual, Own: own,
 		Project: c.Source.Root, CatchUp: s.rules.catchUp,
 		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: s.policy, Child: child,
 	})
@@ -170,6 +177,9 @@ func (s *Supervisor) controlRoutes() []route {
 	return []route{
 		callIdentity.route(s.identity),
 		callPorts.route(s.ports),
+		callMember.route(s.member),
+		callAllows.route(s.allowsVirtual),
+		s.dialRoute(),
 		callReload.route(s.rules.report),
 		streamQuestions.route(s.questions),
 		callAnswer.route(s.answer),

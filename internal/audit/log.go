@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -103,7 +104,7 @@ func (l *Log) Write(r Record) error {
 
 func (l *Log) append(r Record, kind Kind, count int64) error {
 	r.Version, r.Time, r.Kind, r.Count = Version, time.Now().UTC(), kind, count
-	r.Agent, r.AgentID = l.agent, l.agentID
+	r.Agent, r.AgentID = cmp.Or(r.Agent, l.agent), l.agentID
 	files := &l.allowed
 	if r.Verdict != Allow {
 		r.Verdict, files = Deny, &l.denied

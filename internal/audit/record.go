@@ -38,7 +38,7 @@ const (
 )
 
 // Record is one line of the log. Log.Write fills in Version, Time, Kind,
-// Agent, AgentID and Count.
+// AgentID and Count, and Agent unless it is set.
 type Record struct {
 	Version int       `json:"v"`
 	Time    time.Time `json:"time"`
@@ -91,7 +91,7 @@ func Text(s string) string {
 func (r *Record) clean() {
 	for _, field := range []*string{
 		&r.Method, &r.Path, &r.Secret,
-		&r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Error,
+		&r.Agent, &r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Error,
 	} {
 		*field = Text(*field)
 	}

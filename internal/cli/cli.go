@@ -103,6 +103,7 @@ func newRoot(out *output) *cobra.Command {
 		newHub(out),
 		newVersion(out),
 	)
+	root.AddCommand(workspaceCommands(out)...)
 	return root
 }
 

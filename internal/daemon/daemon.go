@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/localsock"
+	"sandboxd/internal/uplink"
 )
 
 // Config describes a daemon.
@@ -33,6 +35,8 @@ type daemon struct {
 	log     *slog.Logger
 	started time.Time
 	parts   []part
+	socks   net.Listener // the private SOCKS5 socket
+	machine *uplink.Machine
 }
 
 // A part is one job of the daemon, in a file of its own. Any field may be left out.
@@ -50,6 +54,7 @@ func (d *daemon) makers() []func() (part, error) {
 	return []func() (part, error){
 		d.statusPart,
 		d.agentsPart,
+		d.uplinkPart,
 	}
 }
 
@@ -61,7 +66,7 @@ func Run(ctx context.Context, c Config) error {
 	}
 	defer claim.Close()
 	file := &logFile{path: process.LogPath(c.Dirs)}
-	d := &daemon{Config: c, started: time.Now().UTC(), log: slog.New(slog.NewTextHandler(io.MultiWriter(file, c.Echo), nil))}
+	d := &daemon{Config: c, socks: claim.SOCKS, started: time.Now().UTC(), log: slog.New(slog.NewTextHandler(io.MultiWriter(file, c.Echo), nil))}
 	server := &localapi.Server{Journal: localapi.OpenJournal(process.JournalPath(c.Dirs), d.log)}
 	for _, makePart := range d.makers() {
 		p, err := makePart()

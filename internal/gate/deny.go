@@ -20,7 +20,6 @@ const (
 	ReasonRejected      policy.Reason = "rejected" // by the owner, in ask mode
 	ReasonUnanswered    policy.Reason = "unanswered"
 	ReasonQuestionLimit policy.Reason = "question-limit"
-	ReasonNoRelay       policy.Reason = "no-relay" // in Denials only: the log shows an allowed connection that failed
 )
 
 // maxDenials bounds the list for the end of a run. The log has the rest.

@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -12,7 +11,6 @@ import (
 
 	"sandboxd/internal/audit"
 	"sandboxd/internal/duplex"
-	"sandboxd/internal/hint"
 	"sandboxd/policy"
 )
 
@@ -79,8 +77,9 @@ func (g *Gate) connect(ctx context.Context, f *flight) (*conn, error) {
 	if err := g.log.Ready(); err != nil {
 		return nil, g.denyUnlogged(d.Target, err)
 	}
+	reach := g.reach
 	if d.Route != policy.Direct {
-		return nil, g.failVirtual(d)
+		reach = g.reachVirtual
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
@@ -89,7 +88,7 @@ func (g *Gate) connect(ctx context.Context, f *flight) (*conn, error) {
 	if err := g.checkAddress(ctx, f); err != nil {
 		return nil, err
 	}
-	result, allowed, err := g.reach(ctx, f)
+	result, allowed, err := reach(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -128,14 +127,4 @@ func (g *Gate) fail(r audit.Record, err error) error {
 		return errors.New(r.Error) // this machine's firewall, which must not pass for a denial of ours
 	}
 	return err
-}
-
-// failVirtual fails a virtual host, since the gate has no relay to hand it to.
-// Companies use .internal too, so the run's summary says how to reach theirs.
-func (g *Gate) failVirtual(d policy.Decision) error {
-	r := record(d)
-	r.Fix = d.Target.Rule(policy.AllowPrivate).Flag()
-	err := fmt.Errorf("%s is allowed as a virtual host, and this machine has no relay to reach one", d.Target)
-	g.denials.add(Denial{Target: d.Target.String(), Reason: ReasonNoRelay, Detail: err.Error(), Fix: r.Fix})
-	return hint.Wrap(g.fail(r, err), "if it is a name in your own DNS, use %s instead", r.Fix)
 }

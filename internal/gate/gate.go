@@ -52,6 +52,8 @@ type Config struct {
 	Dial   DialFunc
 
 	Upstream Upstream
+	// Virtual reaches virtual hosts. Without it, they fail.
+	Virtual VirtualFunc
 }
 
 // Gate checks, opens and logs one sandbox's connections. It is safe for
@@ -69,6 +71,7 @@ type Gate struct {
 	resolver     *resolver
 	dial         DialFunc
 	upstream     Upstream
+	virtual      VirtualFunc
 	own          ownAddresses
 	sideAttempts chan struct{}
 	denials      denials
@@ -113,6 +116,9 @@ func New(config Config) *Gate {
 	g.life, g.stop = context.WithCancel(context.Background())
 	if g.catchUp == nil {
 		g.catchUp = func() {}
+	}
+	if g.virtual = config.Virtual; g.virtual == nil {
+		g.virtual = noWorkspace
 	}
 	if g.dial == nil {
 		g.dial = dialTCP

@@ -23,7 +23,9 @@ const (
 )
 
 // Failed reports whether the connection was allowed, and could not be made.
-func (d Denial) Failed() bool { return d.Reason == ReasonProxyFailed || d.Reason == ReasonNeedsProxy }
+func (d Denial) Failed() bool {
+	return d.Reason == ReasonProxyFailed || d.Reason == ReasonNeedsProxy || d.Reason == ReasonVirtualFailed
+}
 
 // Upstream says whether allowed connections go through a proxy. The zero value
 // sends them all directly.

@@ -61,6 +61,8 @@ type Config struct {
 	CatchUp func()          // see gate.Config
 	Lookup  gate.LookupFunc // nil for this machine's resolver
 	Child   *Child          // set if another sandbox's command asked for this one
+	Virtual gate.VirtualFunc
+	Own     layout.Environ // variables that sandboxd sets
 }
 
 // Sandbox is a live sandbox, ready to run commands.
@@ -137,7 +139,7 @@ func Start(ctx context.Context, c Config) (*Sandbox, error) {
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	s.Log = audit.New(c.Dirs.Log(), s.ID, s.Name)
 	s.Gate = gate.New(gate.Config{
-		Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via, Inspected: s.inspection.Rules,
+		Policy: rules, Log: s.Log, Pool: c.Policy.Network.Pool.Value, Lookup: c.Lookup, Upstream: via, Virtual: c.Virtual, Inspected: s.inspection.Rules,
 		Mode: c.Policy.Network.Mode.Value, AskTimeout: c.Policy.Network.AskTimeout.Value, Project: c.Project, CatchUp: c.CatchUp,
 	})
 	s.Ports = ports.New(s.Box, s.Gate)
@@ -213,6 +215,7 @@ func (s *Sandbox) plan(ctx context.Context, c Config) ([]netns.Mount, error) {
 
 // setVariables comes last, so that the user's own settings win.
 func (s *Sandbox) setVariables(c Config) {
+	s.environ = append(s.environ, c.Own...)
 	s.environ.Set("SANDBOXD_AGENT", s.Name)
 	for _, v := range c.Policy.Process.Env {
 		value, ok := v.Value, v.HasValue

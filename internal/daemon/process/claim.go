@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"sandboxd/internal/dirs"
+	"sandboxd/internal/handoff"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/localsock"
 )
@@ -34,7 +35,7 @@ func lockPath(d dirs.Dirs) string        { return filepath.Join(d.Daemon(), "loc
 
 // Claimed is the daemon's folder, held by the one daemon that may use it.
 type Claimed struct {
-	Owner, Supervisors net.Listener
+	Owner, Supervisors, SOCKS net.Listener
 
 	dirs dirs.Dirs
 	lock *os.File
@@ -60,6 +61,9 @@ func Claim(d dirs.Dirs) (*Claimed, error) {
 		return nil, stateError(d, os.NewSyscallError("fcntl", err))
 	}
 	if c.Supervisors, err = listen(supervisorsPath(d)); err == nil {
+		c.SOCKS, err = listen(handoff.SocketPath(d))
+	}
+	if err == nil {
 		c.Owner, err = listen(SocketPath(d))
 	}
 	if err != nil {
@@ -86,7 +90,7 @@ func listen(path string) (net.Listener, error) {
 // Close gives up the folder. Sockets that stay behind mean that a daemon died.
 func (c *Claimed) Close() {
 	removeSockets(c.dirs)
-	for _, l := range []net.Listener{c.Owner, c.Supervisors} {
+	for _, l := range []net.Listener{c.Owner, c.Supervisors, c.SOCKS} {
 		if l != nil {
 			l.Close()
 		}
@@ -97,6 +101,7 @@ func (c *Claimed) Close() {
 func removeSockets(d dirs.Dirs) {
 	os.Remove(SocketPath(d))
 	os.Remove(supervisorsPath(d))
+	os.Remove(handoff.SocketPath(d))
 }
 
 // holder finds the daemon. Its pid is zero if it is in another namespace. The
