@@ -17,8 +17,10 @@ import (
 // steering lists the entries of a git folder that decide what git runs.
 const steering = "hooks config config.worktree commondir"
 
-// screenMemory is how long a Screen trusts what it has read.
-const screenMemory = time.Second
+const (
+	screenMemory = time.Second // how long a Screen trusts what it has read
+	maxHeads     = 4096
+)
 
 // A Screen judges writes that sandboxd makes on another's behalf, outside any
 // sandbox. Its paths are absolute and hold no links. It is for one goroutine.
@@ -54,6 +56,9 @@ func (s *Screen) File(path string) error {
 				return fmt.Errorf("it would make git obey the %q beside it", name)
 			}
 		}
+	}
+	if len(s.heads) == maxHeads { // forgetting is safe: a HEAD is judged again when it is written
+		clear(s.heads)
 	}
 	s.heads[dir] = true
 	return nil

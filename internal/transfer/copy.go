@@ -20,8 +20,8 @@ import (
 type Job struct {
 	Host
 	Written *written.Record
-	// Dial connects to a machine's Server.
-	Dial func(ctx context.Context, machine string) (net.Conn, error)
+	// Dial connects to a machine's Server. The purpose is for the logs.
+	Dial func(ctx context.Context, machine, purpose string) (net.Conn, error)
 
 	Sources                  []Location
 	Target                   Location
@@ -174,7 +174,7 @@ func (c *copier) open(ctx context.Context, machine string, h hello) (*wire, erro
 	if err != nil {
 		return nil, err
 	}
-	conn, err := c.Dial(ctx, machine)
+	conn, err := c.Dial(ctx, machine, h.session().String())
 	if err != nil {
 		return nil, err
 	}

@@ -86,9 +86,11 @@ func (l *ledger) close() {
 }
 
 // unfinished names an empty file, which exists while the folder at path is an
-// incomplete copy of a source with that name.
+// incomplete copy of a source with that name. A new folder there has another.
 func (l *ledger) unfinished(path, name string) string {
-	sum := sha256.Sum256([]byte(path + "\x00" + name))
+	var x unix.Statx_t
+	_ = unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_INO|unix.STATX_BTIME, &x) // then no such file exists
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %d %d %d", path, name, x.Ino, x.Btime.Sec, x.Btime.Nsec))
 	return filepath.Join(l.dir, hex.EncodeToString(sum[:16])+".unfinished")
 }
 

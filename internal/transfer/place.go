@@ -19,7 +19,7 @@ type placement struct {
 	target   string
 	into     bool   // the target is a folder that takes the sources under their own names
 	placed   bool   // a source has become the target itself
-	mark     string // the file that says so, until that folder is complete
+	copyOf   string // its name, if that is a folder
 	folders  []openFolder
 	topNames map[string]bool
 }
@@ -94,9 +94,8 @@ func (r *receiver) place(o offer, name string, folder bool) (string, error) {
 func (r *receiver) placeTop(name string, folder bool) (string, error) {
 	if folder && !r.Several && !r.placed && string(r.Sources[0].Name) == name {
 		// The folder that an unfinished run made is the copy, and not a place for one.
-		mark := r.store.ledger.unfinished(r.target, name)
-		if _, err := os.Stat(mark); err == nil || !r.into {
-			r.into, r.mark = false, mark
+		if _, err := os.Stat(r.store.ledger.unfinished(r.target, name)); err == nil || !r.into {
+			r.into, r.copyOf = false, name
 		}
 	}
 	switch path := filepath.Join(r.target, name); {
@@ -125,18 +124,19 @@ func (r *receiver) holdsItself(path string, source uint64) bool {
 }
 
 func (r *receiver) markUnfinished() error {
-	if r.mark == "" || len(r.folders) > 0 {
+	if r.copyOf == "" || len(r.folders) > 0 {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(r.mark), 0o700); err != nil {
+	mark := r.store.ledger.unfinished(r.target, r.copyOf)
+	if err := os.MkdirAll(filepath.Dir(mark), 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(r.mark, nil, 0o600)
+	return os.WriteFile(mark, nil, 0o600)
 }
 
 func (r *receiver) markFinished() {
-	if r.mark != "" && !r.DryRun {
-		os.Remove(r.mark)
+	if r.copyOf != "" && !r.DryRun {
+		os.Remove(r.store.ledger.unfinished(r.target, r.copyOf))
 	}
 }
 
@@ -161,7 +161,7 @@ func (r *receiver) prepareFolder(path string, mode uint32) (bool, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		if r.DryRun {
 			err = r.store.guardFolder(path)
-		} else if err = r.markUnfinished(); err == nil {
+		} else if err = markUnfinished(); err == nil {
 			err = r.store.mkdir(path, mode|0o700)
 		}
 		if err == nil {

@@ -139,7 +139,7 @@ func (r *rig) scp(args ...string) outcome {
 			got.problems += e.Path + ": " + e.Err.Error() + "\n"
 		}
 	}
-	j.Dial = func(_ context.Context, machine string) (net.Conn, error) {
+	j.Dial = func(_ context.Context, machine, _ string) (net.Conn, error) {
 		near, far := net.Pipe()
 		servers.Go(func() {
 			defer far.Close()

@@ -27,22 +27,6 @@ type Server struct {
 	MayForce bool
 }
 
-// A Session says what a caller did, for the log.
-type Session struct {
-	Read, Wrote []string // the first few paths that it named
-	DryRun      bool
-	Forced      bool
-	Tally
-}
-
-const loggedPaths = 8
-
-func notePath(paths *[]string, path string) {
-	if len(*paths) < loggedPaths {
-		*paths = append(*paths, path)
-	}
-}
-
 // Serve answers one Copy, and closes conn.
 func (s Server) Serve(ctx context.Context, conn net.Conn) (Session, error) {
 	defer conn.Close()
@@ -69,24 +53,19 @@ func (s Server) serve(ctx context.Context, conn net.Conn, w *wire, session *Sess
 	if err != nil {
 		return err
 	}
-	force := h.Force && h.Receive
-	if force && !s.MayForce {
+	*session = h.session()
+	if session.Forced && !s.MayForce {
 		return hint.Wrap(refusal("this machine does not let you force git's hooks and config"),
 			"that takes a caller to whom its owner gives an unsandboxed shell; without --force the other files are copied")
 	}
-	files, err := openStore(s.Root, s.Host, force)
+	files, err := openStore(s.Root, s.Host, session.Forced)
 	if err != nil {
 		return err
 	}
 	defer files.close()
-	session.DryRun, session.Forced = h.DryRun, force
 	if !h.Receive {
-		for _, src := range h.Sources {
-			notePath(&session.Read, string(src.Path))
-		}
 		return runSender(ctx, h, files, w, observer{session.add, func(Progress) {}}, func() { conn.Close() })
 	}
-	notePath(&session.Wrote, string(h.Target))
 	return runReceiver(ctx, h, files, w, observer{
 		event:    func(e Event) { session.add(e); w.sendEvent(e) },
 		progress: func(p Progress) { send(w, kindProgress, p, "") },
