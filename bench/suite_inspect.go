@@ -18,7 +18,7 @@ const (
 // inspectSuite measures HTTPS to a host that has a secret, one request at a time.
 func inspectSuite(r *rig) []table {
 	const (
-		rootFile = lab.Scratch + "/server.pem"
+		rootFile = workDir + "/server.pem"
 		bundle   = workDir + "/roots.pem"
 		settings = lab.Scratch + "/srt-tls.json"
 		site     = hostsName + ":" + webPort

@@ -38,6 +38,8 @@ type exchange struct {
 	part      *byteRange // that the client asked for, if more was fetched
 	link      *link
 	logged    bool
+	status    int  // of the response
+	small     bool // it goes out in one piece, and is logged after that
 }
 
 func (s *session) handle(w http.ResponseWriter, r *http.Request) {
@@ -87,12 +89,13 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request) {
 	proxy := httputil.ReverseProxy{
 		Rewrite: x.rewrite, Transport: x, ModifyResponse: x.receive, ErrorHandler: x.fail,
 		BufferPool: bufferPool{}, ErrorLog: log.Default(),
-		// The writer flushes each piece of a body. This is for a head whose body is late.
-		FlushInterval: 20 * time.Millisecond,
 	}
 	// ReverseProxy panics when a body is cut short. To an HTTP/1.0 client, a plain close would be its end.
 	whole := false
 	defer func() {
+		if !x.logged && x.small {
+			_ = x.log(x.status) // if this fails, the next request is denied
+		}
 		if !whole && !r.ProtoAtLeast(1, 1) {
 			_ = duplex.Abort(x.client.Conn)
 		}
@@ -179,6 +182,11 @@ func (x *exchange) receive(response *http.Response) error {
 		}
 	}
 	x.answered.Store(true)
+	const onePiece = 4 << 10
+	x.status = response.StatusCode
+	if x.small = x.status >= http.StatusOK && 0 <= response.ContentLength && response.ContentLength <= onePiece; x.small {
+		return nil
+	}
 	return x.log(response.StatusCode)
 }
 
@@ -238,6 +246,9 @@ func (w *writer) WriteHeader(status int) {
 		header["Content-Type"] = nil // or net/http would guess one
 	}
 	w.ResponseWriter.WriteHeader(status)
+	if w.exchange.logged && status == w.exchange.status {
+		_ = w.control.Flush() // its body may be long in coming; a failure shows in Write
+	}
 }
 
 func (w *writer) Write(p []byte) (int, error) {
