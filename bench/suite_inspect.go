@@ -15,7 +15,7 @@ const (
 	token         = "ghp_Rv7Qm2ZpK9xLw4TbN8cYd3HfJ6sGu5AeW1oX"
 )
 
-// inspectSuite measures HTTPS to a host that has a secret, one request at a time.
+// inspectSuite measures HTTPS to a host that has a secret.
 func inspectSuite(r *rig) []table {
 	const (
 		rootFile = workDir + "/server.pem"
@@ -48,7 +48,8 @@ func inspectSuite(r *rig) []table {
 	}
 	t := table{title: "HTTPS to a host with a secret"}
 	for _, w := range []workload{
-		{row{label: "Requests a second", target: target{factor: 3, peer: sandboxRuntime}}, "web-requests", site},
+		{row{label: "Requests a second, one at a time", target: target{factor: 3, peer: sandboxRuntime}}, "web-requests", site},
+		{row{label: "Requests a second, 16 at a time", target: target{factor: 3, peer: sandboxRuntime}}, "web-crowd", site},
 		{row{label: "Download, Gb/s", decimals: 1, target: target{factor: 2, peer: sandboxRuntime}}, "web-download", site},
 		{row{label: "An event's way to the client, ms", decimals: 2, lowerIsBetter: true, target: target{atMost: 1}}, "web-events", site},
 	} {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -244,4 +245,39 @@ func TestOtherHostsStayEndToEnd(t *testing.T) {
 	curl, flags := "curl -fsS --cacert "+caFile+" https://", []string{"--allow-private", "*.example.com", secretFlag}
 	h.sh(curl+other, flags...).prints(greeting)
 	wantContains(t, h.sh(curl+api, flags...).fails().stderr, "certificate")
+}
+
+func TestBackgroundAgentsSecretIsNeverStored(t *testing.T) {
+	h := newHost(t)
+	h.need("curl")
+	h.inspected(demandsSecret)
+	t.Cleanup(func() {
+		h.sandboxd("agent", "stop", "keyed")
+		h.sandboxd("daemon", "stop")
+	})
+	r := h.sandboxd(slices.Concat([]string{"agent", "create", "--name", "keyed", secretFlag}, h.runFlags,
+		[]string{"--", "sh", "-c", curlToken + "https://" + api + "; env; cat", realValue})...).ok()
+	eventually(t, "the answer", func() bool { return strings.Contains(h.sandboxd("agent", "read", "keyed").stdout, "TOKEN=") })
+	all := r.stdout + r.stderr
+	for _, command := range []string{"agent read keyed", "agent get keyed --json", "agent list --json", "agent exec keyed -- env", "daemon logs", "log"} {
+		r := h.sandboxd(strings.Fields(command)...).ok()
+		all += r.stdout + r.stderr
+	}
+	wantContains(t, all, "with the secret TOKEN")
+	wantLacks(t, all, realValue)
+	h.exec("grep", "-rl", realValue, h.state).exits(1)
+	h.sandboxd("agent", "stop", "keyed").ok()
+	h.exec("grep", "-rl", realValue, h.state).exits(1)
+}
+
+func TestInspectedTrafficKeepsTheProxyAndTheAddressGuard(t *testing.T) {
+	eachProxyScheme(t, func(t *testing.T, h *host, p *companyProxy, via string) {
+		h.serveTLS(lab.FarIP, 443, demandsSecret)
+		h.DNS.Set(other, lab.FarIP)
+		h.env = append(h.env, "SSL_CERT_FILE="+caFile, "TOKEN="+realValue)
+		s := h.sandbox("--via", via, "--allow", hiddenName+","+other, "--secret", "TOKEN="+hiddenName+","+other)
+		s.web("https", hiddenName, 1).wantStatus(200, "GET /", "Authorization: Bearer "+s.env["TOKEN"])
+		s.cannotReach(other, 443)
+		wantEqual(t, "asked of the proxy", p.asked.String(), hiddenName+":443\n")
+	})
 }

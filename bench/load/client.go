@@ -33,6 +33,7 @@ func (c *client) run(line string) (float64, error) {
 
 		"crowd":        crowd,
 		"web-requests": overHTTPS(webRequests),
+		"web-crowd":    overHTTPS(webCrowd),
 		"web-download": overHTTPS(webDownload),
 		"web-events":   overHTTPS(webEvents),
 

@@ -15,7 +15,10 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // tokenVariable holds what the HTTPS server demands, and the client sends.
@@ -70,12 +73,12 @@ func serveWeb(address, name, rootFile string) error {
 
 const eventFormat = "data: %020d\n\n"
 
-// getter fetches a path over one kept HTTP/1.1 connection, and gives the body to read.
+// getter fetches a path over a kept HTTP/1.1 connection, and gives the body to read.
 type getter func(path string, read func(io.Reader) error) error
 
 func overHTTPS(workload func(getter, time.Duration) (float64, error)) func(route, time.Duration) (float64, error) {
 	return func(r route, d time.Duration) (float64, error) {
-		transport := &http.Transport{Proxy: http.ProxyURL(r.proxy), Dial: func(network, address string) (net.Conn, error) {
+		transport := &http.Transport{Proxy: http.ProxyURL(r.proxy), MaxIdleConnsPerHost: webClients, Dial: func(network, address string) (net.Conn, error) {
 			conn, err := net.Dial(network, address)
 			if err == nil {
 				err = conn.SetDeadline(r.deadline)
@@ -113,6 +116,30 @@ func discard(body io.Reader) error {
 
 func webRequests(get getter, d time.Duration) (float64, error) {
 	return rate(d, func(bool) error { return get("/", discard) })
+}
+
+const webClients = 16
+
+// webCrowd is webRequests on several connections at once.
+func webCrowd(get getter, d time.Duration) (total float64, err error) {
+	for _, d := range []time.Duration{d / 2, d} { // the first pass makes the connections
+		var clients errgroup.Group
+		var done atomic.Int64
+		start := time.Now()
+		for range webClients {
+			clients.Go(func() (err error) {
+				for ; err == nil && time.Since(start) < d; done.Add(1) {
+					err = get("/", discard)
+				}
+				return err
+			})
+		}
+		if err := clients.Wait(); err != nil {
+			return 0, err
+		}
+		total = float64(done.Load()) / time.Since(start).Seconds()
+	}
+	return total, nil
 }
 
 func webDownload(get getter, d time.Duration) (chunks float64, err error) {
