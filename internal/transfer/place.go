@@ -161,8 +161,8 @@ func (r *receiver) prepareFolder(path string, mode uint32) (bool, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		if r.DryRun {
 			err = r.store.guardFolder(path)
-		} else if err = markUnfinished(); err == nil {
-			err = r.store.mkdir(path, mode|0o700)
+		} else if err = r.store.mkdir(path, mode|0o700); err == nil {
+			err = r.markUnfinished()
 		}
 		if err == nil {
 			r.tell.event(Event{Outcome: Created, Path: r.store.show(path)})
