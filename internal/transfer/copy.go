@@ -10,8 +10,10 @@ import (
 	"net"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
+	"sandboxd/internal/duplex"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/written"
 )
@@ -118,8 +120,23 @@ func (c *copier) findSources(list []Location) (found []source) {
 
 // session copies the sources that are on one machine.
 func (c *copier) session(ctx context.Context, from string, h hello) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel() // closes the connections
+	var conns []net.Conn
+	hangUp := sync.OnceFunc(func() {
+		for _, conn := range conns {
+			conn.Close()
+		}
+	})
+	defer hangUp()
+	open := func(machine string, h hello) (*wire, error) {
+		conn, err := c.Dial(ctx, machine, h.session().String())
+		if err != nil {
+			return nil, err
+		}
+		conns = append(conns, conn)
+		context.AfterFunc(ctx, func() { _ = duplex.Abort(conn) }) // which fails if it has ended
+		w := newWire(conn)
+		return w, w.greet(h)
+	}
 	o := observer{progress: c.OnProgress, event: func(e Event) {
 		machine := c.Target.Machine
 		if e.atSource {
@@ -133,7 +150,7 @@ func (c *copier) session(ctx context.Context, from string, h hello) error {
 	if from != "" {
 		ask := h
 		ask.Target, ask.Force = nil, false
-		if sender, err = c.open(ctx, from, ask); err != nil {
+		if sender, err = open(from, ask); err != nil {
 			return err
 		}
 	}
@@ -143,12 +160,12 @@ func (c *copier) session(ctx context.Context, from string, h hello) error {
 		for i := range ask.Sources {
 			ask.Sources[i].Path = nil
 		}
-		if receiver, err = c.open(ctx, c.Target.Machine, ask); err != nil {
+		if receiver, err = open(c.Target.Machine, ask); err != nil {
 			return err
 		}
 	}
 	if sender != nil && receiver != nil {
-		return blame(from+" to "+c.Target.Machine, join(sender, receiver, o, cancel))
+		return blame(from+" to "+c.Target.Machine, join(sender, receiver, o, hangUp))
 	}
 	files, err := openStore("/", c.Host, c.Force)
 	if err != nil {
@@ -156,7 +173,7 @@ func (c *copier) session(ctx context.Context, from string, h hello) error {
 	}
 	defer files.close()
 	if sender == nil {
-		return blame("to "+c.Target.Machine, runSender(ctx, h, files, receiver, o, cancel))
+		return blame("to "+c.Target.Machine, runSender(ctx, h, files, receiver, o, hangUp))
 	}
 	return blame("from "+from, runReceiver(ctx, h, files, sender, o.sharedWith(sender)))
 }
@@ -168,21 +185,14 @@ func blame(route string, err error) error {
 	return fmt.Errorf("copy %s: %w", route, err)
 }
 
-// open starts a session that lasts as long as ctx.
-func (c *copier) open(ctx context.Context, machine string, h hello) (*wire, error) {
+func (w *wire) greet(h hello) error {
 	text, err := json.Marshal(h)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	conn, err := c.Dial(ctx, machine, h.session().String())
-	if err != nil {
-		return nil, err
-	}
-	context.AfterFunc(ctx, func() { conn.Close() })
-	w := newWire(conn)
 	w.send(kindHello, string(text))
 	w.flush()
-	return w, w.err
+	return w.err
 }
 
 // join stands between two servers. The receiver checks the sender's messages as we would.

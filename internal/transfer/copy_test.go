@@ -101,6 +101,9 @@ func TestLinksAndSpecialFilesAreNamedAndTheRestCopied(t *testing.T) {
 			}
 			r.expect(to, "copy/", "", "copy/z", "z")
 		}
+		r.shell("cd " + to + "; mkdir new; rm -r copy; mv new copy")
+		r.fails("pipe", "-r", source+"t", target+"copy")
+		r.expect(to, "copy/", "", "copy/t/", "", "copy/t/z", "z")
 	})
 }
 

@@ -2,17 +2,21 @@ package transfer
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sys/unix"
 
 	"sandboxd/internal/hint"
 )
 
 const errSameName refusal = "an earlier source has the same name, and would be written over"
+
+const maxTopNames = 250_000
 
 // placement is the receiver's knowledge of where the next offer goes.
 type placement struct {
@@ -21,7 +25,7 @@ type placement struct {
 	placed   bool   // a source has become the target itself
 	copyOf   string // its name, if that is a folder
 	folders  []openFolder
-	topNames map[string]bool
+	topNames map[uint64]bool // the digests of the names so far, if there are several sources
 }
 
 type openFolder struct {
@@ -33,7 +37,7 @@ func (r *receiver) findTarget() (err error) {
 	if r.target, err = r.store.locate(string(r.Target)); err != nil {
 		return err
 	}
-	r.topNames = map[string]bool{}
+	r.topNames = map[uint64]bool{}
 	n, err := r.store.stat(r.target)
 	if errors.Is(err, fs.ErrNotExist) {
 		dir, err := r.store.parent(r.target)
@@ -98,11 +102,15 @@ func (r *receiver) placeTop(name string, folder bool) (string, error) {
 			r.into, r.copyOf = false, name
 		}
 	}
-	switch path := filepath.Join(r.target, name); {
-	case r.into && name != "." && r.topNames[name]:
+	switch path, sum := filepath.Join(r.target, name), xxhash.Sum64String(name); {
+	case r.topNames[sum]:
 		return path, errSameName
+	case len(r.topNames) == maxTopNames:
+		return path, hint.Wrap(fmt.Errorf("the sources match over %d names", maxTopNames), "copy their folder with -r")
 	case r.into:
-		r.topNames[name] = true
+		if r.Several && name != "." {
+			r.topNames[sum] = true
+		}
 		return path, nil
 	case r.placed || !folder && r.namesFolder():
 		return r.target, hint.Wrap(errors.New("there is no such folder"), "make that folder first")
