@@ -8,6 +8,9 @@ const PowerAgents = "agents"
 // PowerServices lets an agent offer a server in its own sandbox to the workspace.
 const PowerServices = "services"
 
+// PowerSSH lets an agent use the shell and the files of the machine that it names.
+const PowerSSH = "ssh"
+
 // Grant is a power over something beyond the sandbox.
 type Grant struct {
 	Power  string
@@ -36,8 +39,10 @@ func parseGrants(list string, from source) (grants []Grant, _ *Error) {
 		switch {
 		case g.Power == PowerServices && named:
 			return nil, problem("use services alone", "%s takes no name", PowerServices)
-		case g.Power != PowerAgents && g.Power != PowerServices:
-			return nil, problem("use agents, agents:NAME or services", "%s is not a power that can be granted", quote(power))
+		case g.Power == PowerSSH && !named:
+			return nil, problem("use ssh:MACHINE", "%s needs a machine", PowerSSH)
+		case g.Power != PowerAgents && g.Power != PowerServices && g.Power != PowerSSH:
+			return nil, problem("use agents, agents:NAME, services or ssh:MACHINE", "%s is not a power that can be granted", quote(power))
 		case named && (g.Target == "" || strings.ContainsFunc(g.Target, func(r rune) bool { return !isNameChar(r) && r != '.' })):
 			return nil, problem("give one name or id after the colon", "%s names nothing", quote(text))
 		}

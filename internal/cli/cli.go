@@ -100,6 +100,7 @@ func newRoot(out *output) *cobra.Command {
 		newSkill(out),
 		newApprove(out),
 		newReject(out),
+		newServe(out),
 		newHub(out),
 		newVersion(out),
 	)

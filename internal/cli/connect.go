@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"sandboxd/internal/daemon/process"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/layout"
 	"sandboxd/internal/printable"
 	"sandboxd/internal/uplink"
 )
@@ -28,6 +28,7 @@ const (
 type connection struct {
 	uplink.Application
 	out                                   *output
+	serve                                 []string
 	via                                   string
 	nonInteractive, acceptRisk, noService bool
 }
@@ -52,6 +53,7 @@ func newConnect(out *output) *cobra.Command {
 	flags.SortFlags = false
 	flags.StringVar(&c.MachineName, "name", "", "this machine's `name` in the workspace (default: its host name)")
 	flags.StringVar(&c.Root, "root", "", rootHelp)
+	flags.StringArrayVar(&c.serve, "serve", nil, "serve these `kinds` to the workspace's machines: ssh, files, agents or none")
 	flags.StringVar(&c.Workspace, "workspace", "", "the `name` that this machine calls the workspace (default: the hub's name for it)")
 	flags.BoolVar(&c.Replace, "replace", false, "give up another hub's workspace of the same name")
 	flags.StringVar(&c.via, "via", "", viaHelp+" (default: your policy's, or HTTPS_PROXY)")
@@ -77,8 +79,16 @@ func (c *connection) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.chooseServed(ctx, control.Dirs, &m); err != nil {
+		return err
+	}
 	if err := c.agree(ctx, m); err != nil {
 		return err
+	}
+	if m.Root != "" && len(m.Serving.Serve) > 0 {
+		if m.Root, err = layout.Root(control.Dirs, m.Root); err != nil {
+			return err
+		}
 	}
 	if m, err = uplink.Enroll(ctx, control.Dirs, c.Key, m); err != nil {
 		return err
@@ -164,8 +174,8 @@ func (c *connection) terms(m uplink.Membership) []string {
 		"  - The hub and the workspace's machines see its name, and whether it is online.",
 		"  - You, and agents whose rules allow one, can reach the workspace's virtual hosts. The hub says where those lead.",
 		"  - The hub sees which machines talk, and cannot read what they say.",
-		"  - Other machines reach nothing here until you register it or turn it on.",
 	}
+	lines = append(lines, servedTerms(m)...)
 	if !c.noService {
 		lines = append(lines, "  - The daemon is installed as a service, and stays connected.")
 	}
@@ -184,7 +194,7 @@ func (c *connection) agree(ctx context.Context, m uplink.Membership) error {
 	if c.nonInteractive {
 		return usage(hint.Wrap(errors.New("joining needs your agreement, and there is nobody to ask"), "add --accept-risk"))
 	}
-	answer, err := c.prompt(ctx, "Join? [y/N] ", func() (string, error) { return bufio.NewReader(os.Stdin).ReadString('\n') })
+	answer, err := c.prompt(ctx, "Join? [y/N] ", readLine)
 	if answer = strings.ToLower(strings.TrimSpace(answer)); err == nil && answer != "y" && answer != "yes" {
 		err = errors.New("not joined; the key is still unused")
 	}

@@ -117,6 +117,9 @@ func describeRecord(r *audit.Record) string {
 		event = "end"
 		text = fmt.Sprintf("sent %s, received %s in %s", byteSize(r.BytesSent), byteSize(r.BytesReceived),
 			time.Duration(r.DurationMS)*time.Millisecond)
+		if r.Summary != "" {
+			text += "; " + r.Summary
+		}
 	case r.Kind == audit.Request:
 		event, text = "http", r.Method+" "+r.Path
 		if r.Status != 0 {

@@ -45,7 +45,7 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"pids", "cap the `number` of processes and threads"},
 		{"env", "pass on a variable, or set it: `NAME[=VALUE]`"},
 		{"api-key", "as --secret, but only if the variable is set: `NAME=HOST[,HOST]`"},
-		{"grant", "give the command a `power`: agents to create children, agents:NAME to drive that agent, or services to offer its own"},
+		{"grant", "give the command a `power`: agents to create children, agents:NAME to drive that agent, services to offer its own, or ssh:MACHINE"},
 		{"mode", "`what` happens to a connection that no rule covers: enforce (denied, the default), ask or learn"},
 		{"ask-timeout", "how long a question waits in ask mode: a `duration` up to 2m (default 1m)"},
 		{"network", "`how` connections are caught: auto (the default), transparent or proxy-env"},

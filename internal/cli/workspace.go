@@ -10,6 +10,7 @@ import (
 	"sandboxd/internal/agent"
 	"sandboxd/internal/daemon/process"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/layout"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/sandbox"
 	"sandboxd/internal/uplink"
@@ -90,7 +91,7 @@ func newWorkspaceSet(out *output) *cobra.Command {
 				}
 			}
 			if root != "" {
-				if root, err = uplink.CheckRoot(root); err != nil {
+				if root, err = layout.Root(c.Dirs, root); err != nil {
 					return err
 				}
 			}

@@ -55,6 +55,7 @@ func (d *daemon) makers() []func() (part, error) {
 		d.statusPart,
 		d.agentsPart,
 		d.uplinkPart,
+		d.remotePart,
 	}
 }
 

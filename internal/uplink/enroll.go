@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"os"
-	"path/filepath"
 
 	"sandboxd/internal/dirs"
-	"sandboxd/internal/hint"
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/layout"
 )
 
 // Application is a wish to join a workspace. Only Key is required.
@@ -56,21 +54,9 @@ func (a Application) Plan(d dirs.Dirs) (m Membership, err error) {
 		return m, err
 	}
 	if a.Root != "" {
-		m.Root, err = CheckRoot(a.Root)
+		m.Root, err = layout.CheckRoot(d, a.Root)
 	}
 	return m, err
-}
-
-// CheckRoot returns the real path of a folder for Membership.Root.
-func CheckRoot(root string) (string, error) {
-	resolved, err := filepath.Abs(root)
-	if err == nil {
-		resolved, err = filepath.EvalSymlinks(resolved)
-	}
-	if info, _ := os.Stat(resolved); err != nil || info == nil || !info.IsDir() {
-		return "", hint.Wrap(fmt.Errorf("--root %s is not a folder", root), "make it, or give one that exists")
-	}
-	return resolved, nil
 }
 
 // Enroll spends the key on a membership that Plan returned, and stores it.

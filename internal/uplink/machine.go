@@ -12,6 +12,7 @@ import (
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/handoff"
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/news"
 	"sandboxd/relay"
 )
 
@@ -41,6 +42,7 @@ type Machine struct {
 	work sync.WaitGroup // added to under reloading, while life lasts
 
 	reloading sync.Mutex
+	reloaded  news.Bell
 	endpoint  *endpoint // for people, while there is a workspace
 
 	mu          sync.Mutex
@@ -110,8 +112,12 @@ func (m *Machine) Reload() error {
 	m.mu.Lock()
 	m.memberships, m.workspaces, m.unreadable = all, next, nil
 	m.mu.Unlock()
+	m.reloaded.Ring()
 	return errors.Join(append(failures, m.keepEndpoint(len(all) > 0))...)
 }
+
+// Reloaded returns a channel that is closed once the memberships have been read again.
+func (m *Machine) Reloaded() <-chan struct{} { return m.reloaded.Next() }
 
 func (w *Workspace) connectsAs(m Membership) bool {
 	return w.life.Err() == nil && w.broken == nil && w.via == m.Via && reflect.DeepEqual(w.hub, m.Membership)

@@ -14,6 +14,7 @@ import (
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/serving"
 )
 
 const (
@@ -26,10 +27,11 @@ type Membership struct {
 	hubapi.Membership
 	// Name is what this machine calls the workspace: the hub's name for it,
 	// unless two hubs use the same.
-	Name        string `json:"name"`
-	MachineName string `json:"machine_name"`
-	Root        string `json:"root,omitempty"` // the folder that other machines may be let into
-	Via         Via    `json:"via,omitzero"`
+	Name        string           `json:"name"`
+	MachineName string           `json:"machine_name"`
+	Root        string           `json:"root,omitempty"` // the folder that other machines may be let into
+	Via         Via              `json:"via,omitzero"`
+	Serving     serving.Settings `json:"serving,omitzero"`
 }
 
 // Memberships are in the order of joining. The first is the default.

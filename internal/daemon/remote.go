@@ -1,0 +1,24 @@
+package daemon
+
+import (
+	"context"
+	"net"
+
+	"sandboxd/internal/localapi"
+	"sandboxd/internal/remote"
+)
+
+// remotePart carries shells, transfers and requests about agents between machines.
+func (d *daemon) remotePart() (part, error) {
+	host := remote.New(d.Dirs, d.machine)
+	return part{name: "remote", run: host.Run, routes: []localapi.Route{
+		remote.Stream.Route(func(ctx context.Context, c localapi.Caller, call remote.Call) (net.Conn, error) {
+			conn, err := host.Open(ctx, c, call)
+			return conn, workspaceError(err)
+		}).ForAgents(),
+		remote.Configure.Route(func(ctx context.Context, _ localapi.Caller, c remote.Change) (remote.Served, error) {
+			served, err := host.Configure(ctx, c)
+			return served, workspaceError(err)
+		}),
+	}}, nil
+}
