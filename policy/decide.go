@@ -48,6 +48,8 @@ type Decision struct {
 	Route Route
 	// Uncovered is set if the target was denied only for want of a rule.
 	Uncovered bool
+	// Ceiling is the source of the Only rules that denied the target, if any did.
+	Ceiling string
 	// Addr is the address that the guard judged, if it has.
 	Addr netip.Addr
 
@@ -58,19 +60,11 @@ type Decision struct {
 // pass the decision to [Policy.Guard] with each address, even if the target
 // is itself an address.
 func (p *Policy) Decide(target Target) Decision {
-	d := p.decide(target)
-	if (d.Allowed || d.Uncovered) && p.excludes(target) {
-		return Decision{Reason: ReasonNarrowed, Target: target}
-	}
-	return d
-}
-
-func (p *Policy) decide(target Target) Decision {
 	switch {
 	case target.addr.IsValid():
-		return p.decideAddr(target)
+		return p.capped(p.decideAddr(target))
 	case target.name != "":
-		return p.decideName(target)
+		return p.capped(p.decideName(target))
 	}
 	return Decision{Reason: ReasonMalformed}
 }
@@ -117,6 +111,8 @@ func (d Decision) Message() string {
 		return fmt.Sprintf("no rule allows %s", d.Target)
 	case d.Reason == ReasonNarrowed:
 		return fmt.Sprintf("%s is not among the hosts that this agent's parent gave it", d.Target)
+	case d.Reason == ReasonCeiling:
+		return d.ceilingMessage()
 	case d.Target == Target{}:
 		return "the host is not a valid name or address"
 	}
@@ -150,7 +146,7 @@ func (d Decision) Suggestion() string {
 		byName.Ports = Ports{}
 	}
 	switch {
-	case d.Allowed, target == Target{}, d.Reason == ReasonDenied, d.Reason == ReasonUnusable, d.Reason == ReasonNarrowed:
+	case d.Allowed, target == Target{}, d.Reason == ReasonDenied, d.Reason == ReasonUnusable, d.Reason == ReasonNarrowed, d.Reason == ReasonCeiling:
 		return ""
 	case target.name == "", d.Reason == ReasonLinkLocal, d.Reason == ReasonMetadata:
 		return byAddr.Flag()

@@ -156,7 +156,7 @@ type Narrowing struct {
 func (n Narrowing) Compile(rules []Rule) *Policy {
 	p := Compile(slices.Concat(rules, n.Deny))
 	for _, list := range n.Only {
-		p.only = append(p.only, Compile(list))
+		p.ceilings = append(p.ceilings, ceiling{reason: ReasonNarrowed, rules: Compile(list)})
 	}
 	return p
 }
@@ -191,9 +191,4 @@ func (p *Policy) mayCover(rule Rule) bool {
 		first.port, last.port = ports.First, ports.Last
 		return p.Decide(first).Allowed && p.Decide(last).Allowed
 	})
-}
-
-// excludes reports whether a child has left a target out.
-func (p *Policy) excludes(target Target) bool {
-	return slices.ContainsFunc(p.only, func(list *Policy) bool { return !list.Decide(target).Allowed })
 }

@@ -19,7 +19,7 @@ type Policy struct {
 	byHosts  map[Hosts]*portIndex
 	lengths4 []int // of the prefixes in use, longest first
 	lengths6 []int
-	only     []*Policy // see Narrowing
+	ceilings []ceiling
 }
 
 // portIndex holds the rules that share their Hosts.
@@ -37,8 +37,11 @@ type span struct {
 func Compile(rules []Rule) *Policy {
 	p := &Policy{rules: slices.Clone(rules), byHosts: make(map[Hosts]*portIndex, len(rules))}
 	for i := range p.rules {
-		p.add(&p.rules[i])
+		if p.rules[i].Kind != Only {
+			p.add(&p.rules[i])
+		}
 	}
+	p.ceilings = compileCeilings(rules)
 	for _, index := range p.byHosts {
 		index.deny.compact()
 		index.allow.compact()
