@@ -11,6 +11,7 @@ import (
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/hub"
+	"sandboxd/internal/hub/account"
 	"sandboxd/internal/hub/store"
 	"sandboxd/internal/hubapi"
 )
@@ -24,7 +25,7 @@ type hubHost struct {
 func newHub(out *output) *cobra.Command {
 	h := &hubHost{out: out}
 	cmd := group("hub", "Run and manage the server that joins machines",
-		h.serve(), h.enrollKey(), h.workspaces(), h.machines(), h.backup(), h.restore())
+		h.serve(), h.enrollKey(), h.workspaces(), h.machines(), h.resetLink(), h.backup(), h.restore())
 	cmd.PersistentFlags().StringVar(&h.database, "database", "",
 		"the SQLite file, as a path or a sqlite: `URL` (default: hub/hub.db in the state folder)")
 	return cmd
@@ -88,6 +89,7 @@ func (h *hubHost) serve() *cobra.Command {
 			} else if c.ACMEDirectory != "" || c.ACMEEmail != "" {
 				return usage(errors.New("--acme-directory and --acme-email need --acme"))
 			}
+			c.AdministratorPassword = os.Getenv(account.AdministratorVariable)
 			server, err := hub.Listen(cmd.Context(), c)
 			if err != nil {
 				return err

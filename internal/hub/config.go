@@ -35,6 +35,8 @@ type Config struct {
 	ACMECache      string   // a folder, required with ACME
 	TrustedProxies []string // addresses or ranges, besides loopback
 
+	AdministratorPassword string // for the console's /admin, which is off without one
+
 	Log io.Writer
 
 	now              func() time.Time

@@ -2,7 +2,7 @@
 // workspace and what they offer, and joins streams that it cannot read.
 //
 // This package faces the network. The database is in store, snapshots and
-// revocation in directory, and the path of a stream in router.
+// revocation in directory, the path of a stream in router, and the web pages in console.
 package hub
 
 import (
@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"sandboxd/internal/hint"
+	"sandboxd/internal/hub/console"
 	"sandboxd/internal/hub/directory"
 	"sandboxd/internal/hub/router"
 	"sandboxd/internal/hub/store"
@@ -42,6 +43,7 @@ type Hub struct {
 	store     *store.Store
 	directory *directory.Directory
 	router    *router.Router
+	console   *console.Console
 	self      store.Hub
 	listener  net.Listener
 	front     front
@@ -109,7 +111,10 @@ func (h *Hub) listen(ctx context.Context, c Config) (err error) {
 		h.log.Warn("the public URL has changed, and enrolled machines still dial the old one", "old", old)
 	}
 	h.self.Address = address
-	return h.store.SetAddress(ctx, address, p.url != "")
+	if err := h.store.SetAddress(ctx, address, p.url != ""); err != nil {
+		return err
+	}
+	return h.openConsole(ctx, c)
 }
 
 // Serve runs the hub until ctx ends. Then it stops listening, ends the uplinks,

@@ -5,55 +5,23 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"sandboxd/internal/hub/limit"
 )
 
-// maxAddresses bounds a limiter's memory. The address longest unseen is forgotten.
-const maxAddresses = 1 << 14
-
-// A limiter is a token bucket for each address, or each IPv6 /64. Unlike
-// x/time/rate, it can give back a token whose request turned out to be welcome.
-type limiter struct {
-	interval time.Duration // between tokens
-	burst    int
-
-	mu   sync.Mutex
-	full *simplelru.LRU[netip.Prefix, time.Time] // when each bucket will be full again
-}
+// A limiter is a token bucket for each address, or each IPv6 /64.
+type limiter struct{ buckets *limit.Buckets[netip.Prefix] }
 
 func newLimiter(perSecond, burst int) *limiter {
-	full, _ := simplelru.NewLRU[netip.Prefix, time.Time](maxAddresses, nil) // fails only for a size below 1
-	return &limiter{interval: time.Second / time.Duration(perSecond), burst: burst, full: full}
-}
-
-func network(addr netip.Addr) netip.Prefix {
-	return netip.PrefixFrom(addr, min(addr.BitLen(), 64)).Masked()
+	return &limiter{limit.New[netip.Prefix](time.Second/time.Duration(perSecond), burst)}
 }
 
 func (l *limiter) take(addr netip.Addr, now time.Time) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	full, _ := l.full.Get(network(addr))
-	if full.Before(now) {
-		full = now
-	}
-	if full.Sub(now) > time.Duration(l.burst-1)*l.interval {
-		return false
-	}
-	l.full.Add(network(addr), full.Add(l.interval))
-	return true
+	return l.buckets.Take(limit.Network(addr), now)
 }
 
-func (l *limiter) refund(addr netip.Addr) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if full, ok := l.full.Get(network(addr)); ok {
-		l.full.Add(network(addr), full.Add(-l.interval))
-	}
-}
+func (l *limiter) refund(addr netip.Addr) { l.buckets.Refund(limit.Network(addr)) }
 
 func parseAddress(text string) netip.Addr {
 	text = strings.TrimSpace(text)

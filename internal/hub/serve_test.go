@@ -210,11 +210,11 @@ func TestLimiterIsBoundedAndCountsAnIPv6NetworkAsOne(t *testing.T) {
 	if !take("fd00::1") || take("fd00::2") || !take("fd00:0:0:1::1") {
 		t.Error("a /64 is not one address")
 	}
-	for i := range 2 * maxAddresses {
+	for i := range 1 << 14 {
 		take(fmt.Sprintf("10.0.%d.%d", i/256, i%256))
 	}
-	if l.full.Len() != maxAddresses {
-		t.Error(l.full.Len())
+	if take("10.0.0.0") || !take("fd00::1") {
+		t.Error("it does not remember exactly the last 16,384 addresses")
 	}
 }
 

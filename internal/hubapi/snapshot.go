@@ -20,6 +20,7 @@ type Snapshot struct {
 	Machines     []Machine     `json:"machines"`
 	Services     []Service     `json:"services"`
 	VirtualHosts []VirtualHost `json:"virtual_hosts"`
+	Policy       Policy        `json:"policy,omitzero"`
 }
 
 // Machine is a member of a workspace.

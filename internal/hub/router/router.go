@@ -106,3 +106,19 @@ func (r *Router) find(from *Uplink, machine string) *Uplink {
 	}
 	return to
 }
+
+// Stats returns the counts of a machine's uplink, which are zero if it has none here.
+func (r *Router) Stats(machine string) relay.Stats {
+	r.mu.RLock()
+	u := r.uplinks[machine]
+	r.mu.RUnlock()
+	if u == nil {
+		return relay.Stats{}
+	}
+	select {
+	case <-u.ready:
+		return u.link.Stats()
+	default:
+		return relay.Stats{}
+	}
+}

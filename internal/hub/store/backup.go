@@ -25,9 +25,9 @@ const (
 )
 
 // backedUp lists the tables of a backup, each after those that it refers to.
-// Enrolment keys are left out, or a restore would let a used one work again.
+// Enrolment keys, links and logins are left out, or a restore would let a used or ended one work again.
 func backedUp() []string {
-	return []string{"hub", "workspaces", "machines", "revoked_machines", "services", "virtual_hosts"}
+	return []string{"hub", "organisations", "people", "changes", "workspaces", "machines", "revoked_machines", "services", "virtual_hosts"}
 }
 
 // A backup holds rows as text, so it belongs to no engine. A restore builds the

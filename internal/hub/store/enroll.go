@@ -22,6 +22,11 @@ func hash(secret []byte) string {
 
 // NewEnrollmentKey makes a key for a workspace, and stores only its hash.
 func (s *Store) NewEnrollmentKey(ctx context.Context, w Workspace, now time.Time) (hubapi.EnrollmentKey, error) {
+	return s.NewEnrollmentKeyAs(ctx, Person{}, w, now)
+}
+
+// NewEnrollmentKeyAs is NewEnrollmentKey by a person. The key goes if they lose their role.
+func (s *Store) NewEnrollmentKeyAs(ctx context.Context, by Person, w Workspace, now time.Time) (hubapi.EnrollmentKey, error) {
 	hub, err := s.Hub(ctx)
 	if err != nil || hub.Address.URL == "" {
 		return hubapi.EnrollmentKey{}, orElse(err,
@@ -32,9 +37,11 @@ func (s *Store) NewEnrollmentKey(ctx context.Context, w Workspace, now time.Time
 		if _, err := tx.ExecContext(ctx, `DELETE FROM enrollment_keys WHERE expires_at < $1`, now.Add(-keyMemory).Unix()); err != nil {
 			return err
 		}
-		_, err := tx.ExecContext(ctx, `INSERT INTO enrollment_keys (hash, workspace, expires_at) VALUES ($1, $2, $3)`,
-			hash(key.Secret), w.ID, now.Add(hubapi.KeyLifetime).Unix())
-		return err
+		if err := note(ctx, tx, Actor{Workspace: w.ID, Person: by.ID}, "made an enrolment key"); err != nil {
+			return err
+		}
+		return exec(ctx, tx, `INSERT INTO enrollment_keys (hash, workspace, expires_at, issuer) VALUES ($1, $2, $3, $4)`,
+			hash(key.Secret), w.ID, now.Add(hubapi.KeyLifetime).Unix(), by.ID)
 	})
 }
 
@@ -43,7 +50,8 @@ func (s *Store) NewEnrollmentKey(ctx context.Context, w Workspace, now time.Time
 // has the same public key, keeps its id and services.
 func (s *Store) Enroll(ctx context.Context, req hubapi.EnrollRequest, now time.Time) (reply hubapi.EnrollReply, err error) {
 	err = s.write(ctx, func(tx *sql.Tx) error {
-		workspace, err := spendKey(ctx, tx, hash(req.Secret), now)
+		issuer, err := spendKey(ctx, tx, hash(req.Secret), now)
+		workspace := issuer.Workspace
 		if err != nil {
 			return err
 		}
@@ -53,26 +61,33 @@ func (s *Store) Enroll(ctx context.Context, req hubapi.EnrollRequest, now time.T
 		if reply.Machine, err = admit(ctx, tx, workspace, req); err != nil {
 			return err
 		}
+		who, err := describe(ctx, tx, issuer)
+		if err != nil {
+			return err
+		}
+		if err := note(ctx, tx, Actor{Workspace: workspace, Machine: reply.Machine}, "enrolled with a key from %s", who); err != nil {
+			return err
+		}
 		return tx.QueryRowContext(ctx, `SELECT name FROM workspaces WHERE id = $1`, workspace).Scan(&reply.Workspace)
 	})
 	return reply, err
 }
 
-func spendKey(ctx context.Context, tx *sql.Tx, keyHash string, now time.Time) (workspace string, err error) {
-	const advice = "make a new one with 'sandboxd hub enroll-key' on the hub's host"
+func spendKey(ctx context.Context, tx *sql.Tx, keyHash string, now time.Time) (issuer Actor, err error) {
+	const advice = "make a new one with 'sandboxd hub enroll-key' on the hub's host, or in the console"
 	var expires int64
-	if err := tx.QueryRowContext(ctx, `SELECT workspace, expires_at FROM enrollment_keys WHERE hash = $1`, keyHash).
-		Scan(&workspace, &expires); err != nil {
-		return "", ifNoRows(err, hubapi.Errorf(hubapi.CodeKeyUnknown, advice, "the hub does not know this enrolment key"))
+	if err := tx.QueryRowContext(ctx, `SELECT workspace, issuer, expires_at FROM enrollment_keys WHERE hash = $1`, keyHash).
+		Scan(&issuer.Workspace, &issuer.Person, &expires); err != nil {
+		return issuer, ifNoRows(err, hubapi.Errorf(hubapi.CodeKeyUnknown, advice, "the hub does not know this enrolment key"))
 	}
 	if err := affect(ctx, tx, hubapi.Errorf(hubapi.CodeKeyUsed, advice, "the enrolment key has already been used"),
 		`UPDATE enrollment_keys SET used = 1 WHERE hash = $1 AND used = 0`, keyHash); err != nil {
-		return "", err
+		return issuer, err
 	}
 	if now.Unix() >= expires {
-		return "", hubapi.Errorf(hubapi.CodeKeyExpired, advice, "the enrolment key has expired: a key lasts 10 minutes")
+		return issuer, hubapi.Errorf(hubapi.CodeKeyExpired, advice, "the enrolment key has expired: a key lasts 10 minutes")
 	}
-	return workspace, nil
+	return issuer, nil
 }
 
 func admit(ctx context.Context, tx *sql.Tx, workspace string, req hubapi.EnrollRequest) (id string, err error) {

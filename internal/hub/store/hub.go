@@ -29,7 +29,7 @@ func randomBytes(n int) []byte {
 	return b
 }
 
-// start migrates a database, gives a new one its keys and default workspace,
+// start migrates a database, gives a new one its keys, first organisation and default workspace,
 // and records that no machine is connected yet.
 func (s *Store) start(ctx context.Context) error {
 	if err := s.migrate(ctx, schemaVersion); err != nil {
@@ -50,7 +50,11 @@ func (s *Store) start(ctx context.Context) error {
 		); err != nil {
 			return err
 		}
-		if err := insertWorkspace(ctx, tx, hubapi.DefaultWorkspace, nil); err != nil {
+		if err := exec(ctx, tx, `INSERT INTO organisations (id, name) VALUES ($1, 'First organisation') ON CONFLICT DO NOTHING`,
+			FirstOrganisation); err != nil {
+			return err
+		}
+		if err := insertWorkspace(ctx, tx, Workspace{ID: newID("w_"), Name: hubapi.DefaultWorkspace}, FirstOrganisation, nil); err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `UPDATE workspaces SET revision = revision + 1`); err != nil {

@@ -79,13 +79,13 @@ func nameIsFree(ctx context.Context, tx *sql.Tx, workspace, id, name string) err
 	return nil
 }
 
-func findMachine(ctx context.Context, tx *sql.Tx, workspace, target string) (id string, err error) {
+func findMachine(ctx context.Context, tx *sql.Tx, workspace, target string) (id, name string, err error) {
 	if _, err := hubapi.CanonicalName("machine", target); err != nil {
-		return "", err
+		return "", "", err
 	}
-	err = tx.QueryRowContext(ctx, `SELECT id FROM machines WHERE workspace = $1 AND (id = $2 OR name = $2)`,
-		workspace, strings.ToLower(target)).Scan(&id)
-	return id, ifNoRows(err, hubapi.Errorf(hubapi.CodeNotFound, "see 'sandboxd machine list'", "there is no machine %q", target))
+	err = tx.QueryRowContext(ctx, `SELECT id, name FROM machines WHERE workspace = $1 AND (id = $2 OR name = $2)`,
+		workspace, strings.ToLower(target)).Scan(&id, &name)
+	return id, name, ifNoRows(err, hubapi.Errorf(hubapi.CodeNotFound, "see 'sandboxd machine list'", "there is no machine %q", target))
 }
 
 // RenameMachine renames the machine with that id or name.
@@ -94,11 +94,14 @@ func (s *Store) RenameMachine(ctx context.Context, actor Actor, target, name str
 		return 0, err
 	}
 	return s.change(ctx, actor, func(tx *sql.Tx) error {
-		id, err := findMachine(ctx, tx, actor.Workspace, target)
+		id, old, err := findMachine(ctx, tx, actor.Workspace, target)
 		if err != nil {
 			return err
 		}
 		if err := nameIsFree(ctx, tx, actor.Workspace, id, name); err != nil {
+			return err
+		}
+		if err := note(ctx, tx, actor, "renamed the machine %s to %s", old, name); err != nil {
 			return err
 		}
 		_, err = tx.ExecContext(ctx, `UPDATE machines SET name = $1 WHERE id = $2`, name, id)
@@ -109,8 +112,11 @@ func (s *Store) RenameMachine(ctx context.Context, actor Actor, target, name str
 // DeleteMachine revokes the machine with that id or name, and deletes its services.
 func (s *Store) DeleteMachine(ctx context.Context, actor Actor, target string) (revision int64, err error) {
 	return s.change(ctx, actor, func(tx *sql.Tx) error {
-		id, err := findMachine(ctx, tx, actor.Workspace, target)
+		id, name, err := findMachine(ctx, tx, actor.Workspace, target)
 		if err != nil {
+			return err
+		}
+		if err := note(ctx, tx, actor, "deleted the machine %s", name); err != nil {
 			return err
 		}
 		if _, err := tx.ExecContext(ctx, `INSERT INTO revoked_machines (id) VALUES ($1)`, id); err != nil {

@@ -22,6 +22,15 @@ func (s *Store) RegisterService(ctx context.Context, actor Actor, service hubapi
 	taken := hubapi.Errorf(hubapi.CodeTaken, "choose another name, or delete that service first",
 		"the service name %q is taken by another machine", service.Name)
 	return s.change(ctx, actor, func(tx *sql.Tx) error {
+		if n, err := count(ctx, tx, `
+			SELECT COUNT(*) FROM services
+			WHERE workspace = $1 AND name = $2 AND machine = $3 AND host = $4 AND port = $5 AND protocol = $6 AND agent = $7`,
+			actor.Workspace, service.Name, actor.Machine, service.Host, service.Port, service.Protocol, service.Agent); err != nil || n > 0 {
+			return err // nothing changes, so nothing is recorded
+		}
+		if err := note(ctx, tx, actor, "registered the service %s, on port %d of %s", service.Name, service.Port, service.Host); err != nil {
+			return err
+		}
 		if err := affect(ctx, tx, taken, `
 			INSERT INTO services (workspace, name, machine, host, port, protocol, agent) VALUES ($1, $2, $3, $4, $5, $6, $7)
 			ON CONFLICT (workspace, name) DO UPDATE
@@ -40,6 +49,9 @@ func (s *Store) DeleteService(ctx context.Context, actor Actor, name string) (re
 		return 0, err
 	}
 	return s.change(ctx, actor, func(tx *sql.Tx) error {
+		if err := note(ctx, tx, actor, "deleted the service %s", name); err != nil {
+			return err
+		}
 		return affect(ctx, tx, noService(name), `DELETE FROM services WHERE workspace = $1 AND name = $2`, actor.Workspace, name)
 	})
 }
@@ -80,6 +92,9 @@ func (s *Store) AddVirtualHost(ctx context.Context, actor Actor, v hubapi.Virtua
 			actor.Workspace, host, service); err != nil {
 			return err
 		}
+		if err := note(ctx, tx, actor, "added the virtual host %s for the service %s", host, service); err != nil {
+			return err
+		}
 		return withinLimit(ctx, tx, actor.Workspace, "virtual_hosts", "virtual hosts", maxVirtualHosts)
 	})
 }
@@ -91,6 +106,9 @@ func (s *Store) DeleteVirtualHost(ctx context.Context, actor Actor, host string)
 	}
 	missing := hubapi.Errorf(hubapi.CodeNotFound, "see 'sandboxd virtual-host list'", "there is no virtual host %q", host)
 	return s.change(ctx, actor, func(tx *sql.Tx) error {
+		if err := note(ctx, tx, actor, "deleted the virtual host %s", host); err != nil {
+			return err
+		}
 		return affect(ctx, tx, missing, `DELETE FROM virtual_hosts WHERE workspace = $1 AND host = $2`, actor.Workspace, host)
 	})
 }

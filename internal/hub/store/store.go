@@ -27,7 +27,7 @@ import (
 var migrations embed.FS
 
 // schemaVersion is the number of the last migration.
-const schemaVersion = 1
+const schemaVersion = 2
 
 // Store is an open database.
 type Store struct {
@@ -97,7 +97,8 @@ func transact(ctx context.Context, db *sql.DB, options *sql.TxOptions, do func(*
 // Actor is who changes a workspace.
 type Actor struct {
 	Workspace string // an id
-	Machine   string // an id, or empty for the hub's host
+	Machine   string // an id
+	Person    string // an id; with no machine and no person, it is the hub's host
 }
 
 // change runs do as one revision of the actor's workspace, and returns that revision.
@@ -152,6 +153,13 @@ func list[T any](ctx context.Context, q querier, fields func(*T) []any, query st
 	}
 	return items, rows.Err()
 }
+
+func exec(ctx context.Context, tx *sql.Tx, query string, args ...any) error {
+	_, err := tx.ExecContext(ctx, query, args...)
+	return err
+}
+
+func newID(prefix string) string { return prefix + hex.EncodeToString(randomBytes(10)) }
 
 // affect runs a statement, and returns refusal if it touched no row.
 func affect(ctx context.Context, tx *sql.Tx, refusal error, query string, args ...any) error {

@@ -63,7 +63,7 @@ func TestSchemaVersionAndBackupCoverEveryMigration(t *testing.T) {
 	}
 	s, _, _ := populated(t)
 	for _, name := range must(list(t.Context(), s.reader, func(s *string) []any { return []any{s} },
-		`SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('goose_db_version', 'sqlite_sequence', 'enrollment_keys')`)) {
+		`SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('goose_db_version', 'sqlite_sequence', 'enrollment_keys', 'links', 'logins')`)) {
 		if !slices.Contains(backedUp(), name) {
 			t.Errorf("%s is not backed up", name)
 		}
@@ -152,7 +152,7 @@ func TestBackupAndRestoreDestroyNothingUnasked(t *testing.T) {
 	refused(t, restore(good, false), "already a database")
 	refused(t, restore(good[:len(good)/2], true), "cut short")
 	refused(t, restore(bytes.Replace(good, []byte("api.internal"), []byte("apx.internal"), 1), true), "damaged")
-	refused(t, restore(bytes.Replace(good, []byte(`"version":1`), []byte(`"version":999`), 1), true), "later release")
+	refused(t, restore(bytes.Replace(good, []byte(`"version":2`), []byte(`"version":999`), 1), true), "later release")
 	if !bytes.Equal(before, must(os.ReadFile(path))) {
 		t.Fatal("a refused restore changed the database")
 	}

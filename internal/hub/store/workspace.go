@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"encoding/hex"
 	"slices"
 
 	"sandboxd/internal/hubapi"
@@ -22,33 +21,52 @@ func sortByName[T any](items []T, name func(T) string) {
 	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(name(a), name(b)) })
 }
 
-func insertWorkspace(ctx context.Context, tx *sql.Tx, name string, ifTaken error) error {
-	return affect(ctx, tx, ifTaken, `INSERT INTO workspaces (id, name) VALUES ($1, $2) ON CONFLICT DO NOTHING`,
-		"w_"+hex.EncodeToString(randomBytes(10)), name)
+func insertWorkspace(ctx context.Context, tx *sql.Tx, w Workspace, organisation string, ifTaken error) error {
+	return affect(ctx, tx, ifTaken, `INSERT INTO workspaces (id, name, organisation) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		w.ID, w.Name, organisation)
 }
 
-// CreateWorkspace adds an empty workspace.
+// CreateWorkspace adds an empty workspace to the first organisation, for the hub's host.
 func (s *Store) CreateWorkspace(ctx context.Context, name string) (Workspace, error) {
-	name, err := hubapi.CanonicalName("workspace", name)
-	if err != nil {
-		return Workspace{}, err
-	}
-	if err := s.write(ctx, func(tx *sql.Tx) error {
-		return insertWorkspace(ctx, tx, name,
-			hubapi.Errorf(hubapi.CodeTaken, "choose another name", "there is already a workspace %q", name))
-	}); err != nil {
-		return Workspace{}, err
-	}
-	return s.Workspace(ctx, name)
+	return s.CreateWorkspaceAs(ctx, Person{Organisation: FirstOrganisation}, name)
 }
+
+// CreateWorkspaceAs adds an empty workspace to a person's organisation. Its name
+// is unique on the hub, since identity tokens name it in their audience.
+func (s *Store) CreateWorkspaceAs(ctx context.Context, by Person, name string) (w Workspace, err error) {
+	w.ID = newID("w_")
+	if w.Name, err = hubapi.CanonicalName("workspace", name); err != nil {
+		return Workspace{}, err
+	}
+	return w, s.write(ctx, func(tx *sql.Tx) error {
+		if err := insertWorkspace(ctx, tx, w, by.Organisation,
+			hubapi.Errorf(hubapi.CodeTaken, "choose another name", "there is already a workspace %q on this hub", w.Name)); err != nil {
+			return err
+		}
+		if n, err := count(ctx, tx, `SELECT COUNT(*) FROM workspaces WHERE organisation = $1`, by.Organisation); err != nil || n > maxWorkspaces {
+			return orElse(err, hubapi.Errorf(hubapi.CodeLimit, "delete some",
+				"the organisation already has %d workspaces, which is the limit", maxWorkspaces))
+		}
+		return note(ctx, tx, Actor{Workspace: w.ID, Person: by.ID}, "created the workspace")
+	})
+}
+
+const maxWorkspaces = 1000 // of one organisation
 
 const selectWorkspaces = `SELECT id, name, (SELECT COUNT(*) FROM machines WHERE workspace = workspaces.id) FROM workspaces`
 
 func workspaceFields(w *Workspace) []any { return []any{&w.ID, &w.Name, &w.Machines} }
 
 // Workspaces lists the workspaces by name.
-func (s *Store) Workspaces(ctx context.Context) ([]Workspace, error) {
-	all, err := list(ctx, s.reader, workspaceFields, selectWorkspaces)
+func (s *Store) Workspaces(ctx context.Context) ([]Workspace, error) { return s.workspaces(ctx, "") }
+
+// WorkspacesOf lists an organisation's workspaces by name.
+func (s *Store) WorkspacesOf(ctx context.Context, organisation string) ([]Workspace, error) {
+	return s.workspaces(ctx, ` WHERE organisation = $1`, organisation)
+}
+
+func (s *Store) workspaces(ctx context.Context, where string, args ...any) ([]Workspace, error) {
+	all, err := list(ctx, s.reader, workspaceFields, selectWorkspaces+where, args...)
 	sortByName(all, func(w Workspace) string { return w.Name })
 	return all, err
 }
@@ -66,15 +84,24 @@ func (s *Store) Workspace(ctx context.Context, name string) (w Workspace, err er
 
 // DeleteWorkspace deletes a workspace. One that has machines needs force, and they are revoked.
 func (s *Store) DeleteWorkspace(ctx context.Context, w Workspace, force bool) error {
+	return s.DeleteWorkspaceAs(ctx, Person{}, w, force)
+}
+
+// DeleteWorkspaceAs is DeleteWorkspace by a person.
+func (s *Store) DeleteWorkspaceAs(ctx context.Context, by Person, w Workspace, force bool) error {
 	if w.Name == hubapi.DefaultWorkspace {
 		return hubapi.Errorf(hubapi.CodeInvalid, "delete its machines with 'sandboxd hub machine delete'",
 			"the workspace %q cannot be deleted", w.Name)
 	}
-	_, err := s.change(ctx, Actor{Workspace: w.ID}, func(tx *sql.Tx) error {
+	actor := Actor{Workspace: w.ID, Person: by.ID}
+	_, err := s.change(ctx, actor, func(tx *sql.Tx) error {
 		n, err := count(ctx, tx, `SELECT COUNT(*) FROM machines WHERE workspace = $1`, w.ID)
 		if err != nil || n > 0 && !force {
 			return orElse(err, hubapi.Errorf(hubapi.CodeInvalid, "add --force to revoke them all",
 				"the workspace %q still has machines", w.Name))
+		}
+		if err := note(ctx, tx, actor, "deleted the workspace; machines revoked: %d", n); err != nil {
+			return err
 		}
 		if _, err := tx.ExecContext(ctx, `INSERT INTO revoked_machines (id) SELECT id FROM machines WHERE workspace = $1`, w.ID); err != nil {
 			return err
@@ -103,8 +130,8 @@ func (s *Store) Revisions(ctx context.Context) (map[string]int64, error) {
 func (s *Store) Snapshot(ctx context.Context, workspace string) (*hubapi.Snapshot, error) {
 	var snap hubapi.Snapshot
 	err := s.read(ctx, func(tx *sql.Tx) (err error) {
-		if err := tx.QueryRowContext(ctx, `SELECT name, revision FROM workspaces WHERE id = $1`, workspace).
-			Scan(&snap.Workspace, &snap.Revision); err != nil {
+		if err := tx.QueryRowContext(ctx, `SELECT name, revision, policy_deny, policy_only FROM workspaces WHERE id = $1`, workspace).
+			Scan(&snap.Workspace, &snap.Revision, &snap.Policy.Deny, &snap.Policy.Only); err != nil {
 			return err
 		}
 		if snap.Machines, err = list(ctx, tx, func(m *hubapi.Machine) []any {

@@ -1,0 +1,94 @@
+package console
+
+import (
+	"slices"
+
+	"sandboxd/internal/hub/account"
+	"sandboxd/internal/hubapi"
+	"sandboxd/relay"
+)
+
+// installCommand is run in a checkout of the source.
+const installCommand = "make install"
+
+// A machineRow is a machine and its traffic. Stats counts as the hub does, so Received is what the machine sent.
+type machineRow struct {
+	hubapi.Machine
+	Stats    relay.Stats
+	Services []hubapi.Service
+}
+
+func (c *Console) snapshot(r *request) (*hubapi.Snapshot, error) {
+	return c.Store.Snapshot(r.Context(), r.workspace.ID)
+}
+
+func (c *Console) machinesPage(r *request) error {
+	snapshot, err := c.snapshot(r)
+	if err != nil {
+		return err
+	}
+	var data struct {
+		Machines []machineRow
+		Online   int
+	}
+	for _, m := range snapshot.Machines {
+		data.Machines = append(data.Machines, machineRow{Machine: m, Stats: c.Router.Stats(m.ID)})
+		if m.Online {
+			data.Online++
+		}
+	}
+	return r.show("machines", "Machines", data)
+}
+
+func (c *Console) addMachine(r *request) error {
+	key, err := c.Store.NewEnrollmentKeyAs(r.Context(), r.login.Person, r.workspace, c.Now())
+	if err != nil {
+		return err
+	}
+	return r.show("machine-add", "Add a machine", struct{ Install, Key string }{installCommand, key.Encode()})
+}
+
+// machine finds the machine in the path, which only the request's workspace can supply.
+func (c *Console) machine(r *request) (machineRow, error) {
+	snapshot, err := c.snapshot(r)
+	if err != nil {
+		return machineRow{}, err
+	}
+	m, ok := snapshot.Machine(r.PathValue("machine"))
+	if !ok {
+		return machineRow{}, hubapi.Errorf(hubapi.CodeNotFound, "it may have been deleted", "there is no such machine")
+	}
+	services := slices.DeleteFunc(snapshot.Services, func(s hubapi.Service) bool { return s.Machine != m.ID })
+	return machineRow{m, c.Router.Stats(m.ID), services}, nil
+}
+
+func (c *Console) machinePage(r *request) error {
+	m, err := c.machine(r)
+	if err != nil {
+		return err
+	}
+	return r.show("machine", m.Name, m)
+}
+
+func (c *Console) renameMachine(r *request) error {
+	if _, err := c.Store.RenameMachine(r.Context(), r.actor(), r.PathValue("machine"), r.typed("name")); err != nil {
+		return account.At("name", err)
+	}
+	c.Changed()
+	return r.done(r.workspacePath()+"/machines", "The machine is renamed.")
+}
+
+func (c *Console) deleteMachine(r *request) error {
+	m, err := c.machine(r)
+	if err != nil {
+		return err
+	}
+	if err := r.confirm(m.Name); err != nil {
+		return err
+	}
+	if _, err := c.Store.DeleteMachine(r.Context(), r.actor(), m.ID); err != nil {
+		return err
+	}
+	c.Changed()
+	return r.done(r.workspacePath()+"/machines", "The machine "+m.Name+" is deleted.")
+}

@@ -1,0 +1,63 @@
+// The pages work without this. It adds copy buttons, local times, and parts that refresh.
+"use strict";
+
+function localTimes(root) {
+  for (const time of root.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
+    time.title = time.dateTime;
+    time.textContent = date.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  }
+}
+
+function closeMenus(except) {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.contains(except)) menu.open = false;
+  }
+}
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+    button.textContent = "Copied";
+  } catch {
+    button.textContent = "Selected";
+  }
+  setTimeout(() => (button.textContent = "Copy"), 2000);
+}
+
+// A part with an id and data-refresh is replaced by the same part of that page, unless it is in use.
+async function refresh(part) {
+  const inUse = () => part.contains(document.activeElement) || !getSelection().isCollapsed;
+  let shown;
+  for (;;) {
+    await new Promise((wake) => setTimeout(wake, 3000));
+    if (document.hidden || inUse()) continue;
+    try {
+      const response = await fetch(part.dataset.refresh, { redirect: "manual" });
+      if (response.type === "opaqueredirect") return location.assign(part.dataset.refresh); // the login has ended
+      const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(part.id);
+      if (fresh.innerHTML !== shown && !inUse()) {
+        shown = fresh.innerHTML;
+        localTimes(fresh);
+        part.replaceChildren(...fresh.childNodes);
+      }
+      part.classList.remove("stale");
+    } catch {
+      part.classList.add("stale");
+    }
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  closeMenus(target);
+  if (target.matches("[data-copy]")) copy(target);
+});
+document.addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  document.querySelector(".menu[open] summary")?.focus();
+  closeMenus(null);
+});
+localTimes(document);
+document.querySelectorAll("[data-refresh]").forEach(refresh);

@@ -1,0 +1,69 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"sandboxd/internal/hubapi"
+	"sandboxd/policy"
+)
+
+// Policy returns a workspace's policy, and how often it has been saved.
+func (s *Store) Policy(ctx context.Context, workspace string) (hubapi.Policy, int64, error) {
+	return readPolicy(ctx, s.reader, workspace)
+}
+
+func readPolicy(ctx context.Context, q querier, workspace string) (p hubapi.Policy, version int64, err error) {
+	err = q.QueryRowContext(ctx, `SELECT policy_deny, policy_only, policy_version FROM workspaces WHERE id = $1`, workspace).
+		Scan(&p.Deny, &p.Only, &version)
+	return p, version, err
+}
+
+// SetPolicy replaces that version of a workspace's policy, so that no admin undoes another's change unseen.
+func (s *Store) SetPolicy(ctx context.Context, actor Actor, p hubapi.Policy, version int64) error {
+	if err := p.Check(); err != nil {
+		return err
+	}
+	_, err := s.change(ctx, actor, func(tx *sql.Tx) error {
+		old, current, err := readPolicy(ctx, tx, actor.Workspace)
+		if err != nil || old == p {
+			return err
+		}
+		if current != version {
+			return hubapi.Errorf(hubapi.CodeTaken, "compare theirs with yours below, and save again", "someone else has saved the policy meanwhile")
+		}
+		if err := exec(ctx, tx, `UPDATE workspaces SET policy_deny = $1, policy_only = $2, policy_version = $3 WHERE id = $4`,
+			p.Deny, p.Only, version+1, actor.Workspace); err != nil {
+			return err
+		}
+		before, _ := old.Rules("") // both have been checked
+		after, _ := p.Rules("")
+		return note(ctx, tx, actor, "changed the policy%s", cmp.Or(lacking("added", after, before)+lacking("removed", before, after), "'s wording"))
+	})
+	return err
+}
+
+// lacking lists, for the record, the rules that others lack.
+func lacking(verb string, rules, others []policy.Rule) string {
+	const most = 50
+	text := func(r policy.Rule) string { return string(r.Kind) + " " + r.String() }
+	seen := make(map[string]bool, len(others))
+	for _, r := range others {
+		seen[text(r)] = true
+	}
+	var listed []string
+	for _, r := range rules {
+		if !seen[text(r)] {
+			seen[text(r)], listed = true, append(listed, text(r))
+		}
+	}
+	if len(listed) == 0 {
+		return ""
+	} else if len(listed) > most {
+		listed = append(listed[:most], fmt.Sprintf("and %d more", len(listed)-most))
+	}
+	return "; " + verb + " " + strings.Join(listed, ", ")
+}
