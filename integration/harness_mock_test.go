@@ -12,6 +12,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -127,7 +128,7 @@ func (h *host) serveTLS(ip string, port int, handler http.HandlerFunc, protocols
 	check(h.t, err)
 	h.write(caFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
 	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
-	config.NextProtos = append(protocols, "http/1.1")
+	config.NextProtos = slices.Concat(protocols, []string{"http/1.1"})
 	return h.listen(ip, port, func(m *mock) { serveWeb(tls.NewListener(m, config), handler) })
 }
 

@@ -281,3 +281,15 @@ func TestInspectedTrafficKeepsTheProxyAndTheAddressGuard(t *testing.T) {
 		wantEqual(t, "asked of the proxy", p.asked.String(), hiddenName+":443\n")
 	})
 }
+
+func TestSecretWithAPortGoesToThatPortOnly(t *testing.T) {
+	h := newHost(t)
+	h.need("curl")
+	h.nameSites()
+	h.serveTLS(lab.FarIP, 8443, demandsSecret)
+	h.env = append(h.env, "SSL_CERT_FILE="+caFile, "TOKEN="+realValue)
+	script, allow := curlToken+"https://"+api+":8443/", "--allow-private="+api+":*"
+	h.sh(script, allow, secretFlag).prints(greeting)
+	h.sh(script, allow, secretFlag+":8443").prints(greeting)
+	wantContains(t, h.sh(script, allow, secretFlag+":443").fails().stderr, "401")
+}

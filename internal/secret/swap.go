@@ -131,10 +131,10 @@ func (s *swap) credential(value string) (string, bool) {
 		}
 	}
 	scheme, encoded, _ := strings.Cut(value, " ")
-	switch scheme = strings.ToLower(scheme); {
-	case scheme == "basic":
+	switch strings.ToLower(scheme) {
+	case "basic":
 		return s.basic(value, strings.TrimSpace(encoded))
-	case scheme == "", scheme == "bearer", scheme == "token":
+	case "", "bearer", "token":
 		return value, encoded == "" // from a client whose variable is empty
 	}
 	return value, false
