@@ -101,6 +101,7 @@ func newRoot(out *output) *cobra.Command {
 		newApprove(out),
 		newReject(out),
 		newServe(out),
+		newScp(out),
 		newHub(out),
 		newVersion(out),
 	)

@@ -56,6 +56,7 @@ func (d *daemon) makers() []func() (part, error) {
 		d.agentsPart,
 		d.uplinkPart,
 		d.remotePart,
+		d.sweepPart,
 	}
 }
 

@@ -34,8 +34,15 @@ type Job struct {
 	OnProgress func(Progress)
 }
 
-// Check refuses a job that cannot be what the user meant.
-func (j Job) Check() error {
+// Parse takes the sources and then the target, and refuses what the user cannot have meant.
+func (j *Job) Parse(args []string) (err error) {
+	all := make([]Location, len(args))
+	for i, arg := range args {
+		if all[i], err = parseLocation(arg); err != nil {
+			return err
+		}
+	}
+	j.Sources, j.Target = all[:len(all)-1], all[len(all)-1]
 	for _, src := range j.Sources {
 		if src.Machine == "" && j.Target.Machine == "" {
 			return hint.Wrap(fmt.Errorf("neither %q nor %q is on another machine", src, j.Target), "write a remote path as MACHINE:PATH")
@@ -48,9 +55,6 @@ func (j Job) Check() error {
 // copied. An error means that the job was cut short.
 func Copy(ctx context.Context, j Job) (Tally, error) {
 	c := &copier{Job: j, names: map[string]bool{}}
-	if err := j.Check(); err != nil {
-		return c.tally, err
-	}
 	Sweep(j.State, time.Now())
 	target, err := c.findTarget()
 	if err != nil {

@@ -272,3 +272,14 @@ func TestALocalLinkIsFollowedUnlessASandboxMayHaveMadeIt(t *testing.T) {
 	r.fails("a sandbox may have made it", "a:f", "here/link")
 	r.expect("b")
 }
+
+func TestAColonNamesAMachineOnlyBeforeAnySlash(t *testing.T) {
+	for text, want := range map[string]Location{
+		"m:a:b": {"m", "a:b"}, "m:": {"m", ""}, ".:x": {".", "x"}, "./a:b": {"", "./a:b"}, ":a": {"", ":a"},
+		"": {}, "scp://m/x": {}, "me@m:x": {},
+	} {
+		if got, err := parseLocation(text); got != want || (err != nil) != (want == Location{}) {
+			t.Errorf("%q: %+v, %v", text, got, err)
+		}
+	}
+}

@@ -14,8 +14,8 @@ import (
 // A Location is a path on this machine, or on the named one.
 type Location struct{ Machine, Path string }
 
-// ParseLocation reads MACHINE:PATH or PATH. As in scp, a colon after a slash is part of a local name.
-func ParseLocation(text string) (Location, error) {
+// parseLocation reads MACHINE:PATH or PATH. As in scp, a colon after a slash is part of a local name.
+func parseLocation(text string) (Location, error) {
 	machine, path, remote := strings.Cut(text, ":")
 	switch {
 	case text == "":

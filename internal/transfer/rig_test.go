@@ -155,18 +155,20 @@ func (r *rig) scp(args ...string) outcome {
 		return near, nil
 	}
 	flags := map[string]*bool{"-r": &j.Recursive, "-n": &j.DryRun, "-f": &j.Force}
+	var paths []string
 	for _, arg := range args {
-		if flag := flags[arg]; flag != nil {
+		switch flag := flags[arg]; {
+		case flag != nil:
 			*flag = true
-			continue
+		case strings.Contains(arg, ":"):
+			paths = append(paths, arg)
+		default:
+			paths = append(paths, r.path(arg))
 		}
-		l, err := ParseLocation(arg)
-		if r.check(err); l.Machine == "" {
-			l.Path = r.path(l.Path)
-		}
-		j.Sources, j.Target = append(j.Sources, l), l
 	}
-	j.Sources = j.Sources[:len(j.Sources)-1]
+	if err := j.Parse(paths); err != nil {
+		return outcome{err: err, problems: err.Error()}
+	}
 	got.Tally, got.err = Copy(r.Context(), j)
 	if servers.Wait(); got.err != nil {
 		got.problems += got.err.Error()

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"sandboxd/internal/dirs"
 	"sandboxd/internal/gitguard"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/written"
@@ -21,6 +22,11 @@ import (
 type Host struct {
 	State string // sandboxd's state folder
 	Git   gitguard.User
+}
+
+// HostOf describes the machine as this process sees it.
+func HostOf(d dirs.Dirs) Host {
+	return Host{d.State, gitguard.User{Home: d.Home, Getenv: os.Getenv}}
 }
 
 // refusal is an error that a second run would meet again.

@@ -1,0 +1,25 @@
+package remote
+
+import (
+	"net"
+
+	"sandboxd/internal/transfer"
+)
+
+// ServeFiles is the handler of serving.Files.
+func ServeFiles(v *Visit, conn net.Conn) error {
+	server := transfer.Server{
+		Host: transfer.HostOf(v.host.dirs), Root: v.Root,
+		MayForce: v.Unsandboxed || v.Caller.Local && v.Caller.Agent.Owner(),
+	}
+	session, err := server.Serve(v.Context(), conn)
+	v.Describe(session.String())
+	return err
+}
+
+// Describe puts this machine's own account in the record that ends the visit, in place of the caller's.
+func (v *Visit) Describe(what string) {
+	if what != "" {
+		v.entry.record.Detail = string(v.kind) + ": " + what
+	}
+}
