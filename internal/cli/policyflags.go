@@ -53,6 +53,9 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"pool", "the `range` that names get their virtual addresses from (default 198.18.0.0/15)"},
 		{"nested-namespaces", "whether the command may make user namespaces: `true|false` (default true)"},
 	} {
+		if set.Lookup(f.name) != nil {
+			continue // the command has its own use for it
+		}
 		set.Func(f.name, f.help, func(value string) error {
 			p.flags = append(p.flags, policy.Flag{Name: "--" + f.name, Value: value})
 			return nil
