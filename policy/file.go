@@ -19,6 +19,8 @@ type File struct {
 	Limits  Limits
 	Secrets []Secret
 	HTTP    []HTTPRule
+	// Imposed holds Deny and Only rules from an authority above the file. It has no key.
+	Imposed []Rule
 }
 
 // Network is the [network] table.
@@ -103,9 +105,9 @@ func (f *File) keys() []key {
 	}
 }
 
-// Rules returns the rules of all four kinds, for [Compile].
+// Rules returns the rules of every kind, for [Compile].
 func (f File) Rules() []Rule {
-	return slices.Concat(f.Network.Allow, f.Network.AllowPrivate, f.Network.AllowVirtual, f.Network.Deny)
+	return slices.Concat(f.Network.Allow, f.Network.AllowPrivate, f.Network.AllowVirtual, f.Network.Deny, f.Imposed)
 }
 
 // Merge joins files in order. Lists add up. A setting takes its value from the
@@ -120,6 +122,7 @@ func Merge(files ...File) File {
 		for i, k := range file.keys() {
 			into[i].field.merge(k.field)
 		}
+		merged.Imposed = append(merged.Imposed, file.Imposed...)
 	}
 	return merged
 }

@@ -22,6 +22,9 @@ func (f File) Entries() []Entry {
 			all = append(all, entry)
 		}
 	}
+	for _, r := range f.Imposed {
+		all = append(all, Entry{"imposed." + string(r.Kind), r.String(), r.Origin.String()})
+	}
 	return all
 }
 
@@ -54,6 +57,12 @@ func (f File) TOML() string {
 			}
 			out.WriteString("]\n")
 		}
+	}
+	for i, r := range f.Imposed {
+		if i == 0 {
+			out.WriteString("\n# Imposed on top of the above:\n")
+		}
+		fmt.Fprintf(&out, "# %s %s (%s)\n", r.Kind, r, r.Origin)
 	}
 	return strings.TrimPrefix(out.String(), "\n")
 }

@@ -13,6 +13,7 @@ import (
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/gate"
 	"sandboxd/internal/project"
+	"sandboxd/internal/uplink"
 	"sandboxd/policy"
 )
 
@@ -36,6 +37,7 @@ type livePolicy struct {
 
 	mu       sync.Mutex    // held by a reload
 	good     []policy.Rule // from the last load that worked
+	imposed  []policy.Rule // by workspaces; not among the good, since no failure holds up a change to them
 	compiled *policy.Policy
 	failure  error // of the last reload
 	cut      int   // connections that no report has counted yet
@@ -69,6 +71,11 @@ func (l *livePolicy) catchUp() {
 // were added still count then, since a typo elsewhere must not hold them up.
 func (l *livePolicy) reload() {
 	file, err := l.source.Load()
+	if err == nil {
+		l.imposed, file.Imposed = file.Imposed, nil
+	} else if imposed, err := uplink.Imposed(l.source.Dirs); err == nil {
+		l.imposed = imposed
+	}
 	own, ownDeny, ownErr := l.ownRules()
 	rules := slices.Concat(file.Rules(), own, policy.Reinspected(l.started, file))
 	if l.failure = errors.Join(err, ownErr); l.failure != nil {
@@ -77,7 +84,7 @@ func (l *livePolicy) reload() {
 	} else {
 		l.good = rules
 	}
-	l.compiled = l.limits.Compile(rules)
+	l.compiled = l.limits.Compile(slices.Concat(rules, l.imposed))
 	l.cut += l.gate.SetPolicy(l.compiled)
 }
 

@@ -137,7 +137,8 @@ func (s *Supervisor) loadPolicy() (notices []string, err error) {
 		return nil, err
 	}
 	s.mode = s.policy.Network.Mode.Value
-	s.rules.source, s.rules.started, s.rules.good = c.Source, s.policy, s.policy.Rules()
+	s.rules.source, s.rules.started, s.rules.imposed = c.Source, s.policy, s.policy.Imposed
+	s.rules.good = policy.File{Network: s.policy.Network}.Rules()
 	grants := &s.policy.Process.Grants
 	if c.Lineage == nil && slices.ContainsFunc(*grants, policy.Grant.NamesAgent) {
 		view, err := OwnersView(c.Source.Dirs)

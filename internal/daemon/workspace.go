@@ -16,7 +16,7 @@ import (
 // d.machine handlers for their own kinds of request.
 func (d *daemon) uplinkPart() (part, error) {
 	sandboxes := &serviceHosts{dirs: d.Dirs, known: map[string]agent.Entry{}}
-	d.machine = uplink.New(uplink.Config{Dirs: d.Dirs, Release: d.Version, Log: d.log, DialAgent: sandboxes.dial})
+	d.machine = uplink.New(uplink.Config{Dirs: d.Dirs, Release: d.Version, Log: d.log, DialAgent: sandboxes.dial, PolicyChanged: d.reimpose})
 	return part{
 		name: "workspaces",
 		run:  func(ctx context.Context) error { return d.machine.Run(ctx, d.socks) },
@@ -119,4 +119,16 @@ func workspaceError(err error) error {
 		return localapi.Coded(localapi.Unavailable, err)
 	}
 	return err
+}
+
+func (d *daemon) reimpose(ctx context.Context) {
+	reached, err := agent.Reimpose(ctx, d.Dirs)
+	if err != nil && ctx.Err() == nil {
+		d.log.Error("cannot give running sandboxes the workspace's policy", "error", err)
+	}
+	for _, r := range reached {
+		if r.State != agent.Applied {
+			d.log.Warn("a sandbox has not confirmed the workspace's policy", "agent", r.Name, "state", r.State, "why", r.Why)
+		}
+	}
 }

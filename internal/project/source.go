@@ -11,6 +11,7 @@ import (
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/registry"
+	"sandboxd/internal/uplink"
 	"sandboxd/policy"
 )
 
@@ -92,7 +93,7 @@ func absolute(dir, path string) string {
 }
 
 // Load merges the layers. A running sandbox calls it again to pick up changes
-// to the user's policy and presets, and to the added rules.
+// to the user's policy and presets, to the added rules and to the workspaces' policies.
 func (s Source) Load() (policy.File, error) {
 	file, _, err := s.merge()
 	if err != nil {
@@ -101,6 +102,9 @@ func (s Source) Load() (policy.File, error) {
 	added, err := s.Added()
 	merged := policy.Merge(file, added)
 	merged.Files.Etc = file.Files.Etc
+	if err == nil {
+		merged.Imposed, err = uplink.Imposed(s.Dirs)
+	}
 	return merged, err
 }
 

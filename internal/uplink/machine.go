@@ -26,6 +26,8 @@ type Config struct {
 	Log     *slog.Logger
 	// DialAgent connects to a service that runs in a sandbox.
 	DialAgent func(context.Context, Service) (*net.TCPConn, error)
+	// PolicyChanged is called when [Imposed] may have a new answer.
+	PolicyChanged func(context.Context)
 }
 
 // Machine is this machine in all of its workspaces. It is safe for concurrent use.
@@ -99,6 +101,7 @@ func (m *Machine) Reload() error {
 		} else {
 			w.stop()
 			<-w.ended
+			m.work.Go(func() { m.policyChanged(m.life) })
 		}
 	}
 	var failures []error

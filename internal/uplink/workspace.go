@@ -152,6 +152,7 @@ func (w *Workspace) serve(up *hubapi.Uplink, settled func()) error {
 		w.link.Store(&link{up: up})
 		w.log.Info("connected to the hub", "hub", w.hub.Hub.URL)
 		reconciling.Go(func() { w.follow(ctx, up) })
+		reconciling.Go(func() { w.followPolicy(ctx) })
 		settled()
 	})
 	err := up.Serve(hubapi.Handler{
