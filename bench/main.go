@@ -36,6 +36,7 @@ func suites() []suite {
 		{"npm", npmSuite},
 		{"repository", repositorySuite},
 		{"relay", relaySuite},
+		{"console", consoleSuite},
 	}
 }
 
