@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 export CGO_ENABLED := 0
 
 # The outside programs that tests drive, as PROGRAM:DEBIAN-PACKAGE.
-TEST_DEPS := curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
+TEST_DEPS := /usr/sbin/nginx:nginx-light curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
 	dbus-daemon:dbus node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
 	bwrap:bubblewrap chromium:chromium gdb:gdb strace:strace \
@@ -54,7 +54,7 @@ bench-deps: ## Install the benchmark's peers, with apt and under .cache/bench
 	PATH="$(CURDIR)/.cache/bench/conda/bin:$$PATH" npm install --prefix .cache/bench \
 		--ignore-scripts --no-audit --no-fund @anthropic-ai/sandbox-runtime@0.0.84
 
-demo: build ## Show an allowed and a denied connection, with no internet
+demo: build ## Show an allowed and a denied connection, and a hub with two machines, with no internet
 	@$(GO) run ./integration/demo bin/sandboxd
 
 install: build ## Install to PREFIX/bin (default ~/.local/bin), under DESTDIR if set

@@ -8,7 +8,7 @@ import (
 
 // relayContenders sets up each way from a site's near machine to the load server on its far one.
 func relayContenders(s *site) []contender {
-	return []contender{s.openSSH()}
+	return append(s.relay(), s.openSSH())
 }
 
 // relaySuite goes from machine to hub to machine, over three kinds of uplink.
@@ -46,7 +46,7 @@ func relaySuite(r *rig) []table {
 func (r *rig) measureSite(title string, near, far uplink, workloads ...workload) table {
 	var contenders []contender
 	if s, err := newSite(near, far); err != nil {
-		contenders = []contender{broken(sandboxd, err), broken(openSSH, err)}
+		contenders = []contender{broken(sandboxd, err), broken(sandboxdInside, err), broken(openSSH, err)}
 	} else {
 		defer s.close()
 		contenders = relayContenders(s)

@@ -83,7 +83,13 @@ type sandbox struct {
 // sandbox starts one that does nothing.
 func (h *host) sandbox(flags ...string) *sandbox {
 	h.t.Helper()
-	p := h.start(h.runCommand(slices.Concat(flags, []string{"--", "probe", "hold"})...))
+	return h.sandboxRunning(flags, "probe", "hold")
+}
+
+// sandboxRunning is sandbox for a command that ends by becoming `probe hold`.
+func (h *host) sandboxRunning(flags []string, command ...string) *sandbox {
+	h.t.Helper()
+	p := h.start(h.runCommand(slices.Concat(flags, []string{"--"}, command)...))
 	p.expect("]}\n")
 	var inside struct {
 		NetNS string

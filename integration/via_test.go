@@ -27,11 +27,12 @@ const (
 // companyProxy speaks HTTP CONNECT and SOCKS5, and wants alice's login.
 type companyProxy struct {
 	far   *lab.Machine
+	to    string     // the address there
 	asked transcript // a target to a line
 }
 
 func (h *host) companyProxy() *companyProxy {
-	p := &companyProxy{far: h.Far}
+	p := &companyProxy{far: h.Far, to: lab.FarIP}
 	h.serve(lab.OtherFarIP, 3128, func(c *mockConn) { p.handle(h.t.Context(), c) })
 	h.env = append(h.env, "SANDBOXD_VIA_PASSWORD="+proxyPassword)
 	return p
@@ -53,7 +54,7 @@ func (p *companyProxy) handle(ctx context.Context, client net.Conn) {
 	}
 	fmt.Fprintln(&p.asked, target)
 	_, port, _ := net.SplitHostPort(target)
-	server, err := p.far.Dial("tcp", lab.FarIP+":"+port)
+	server, err := p.far.Dial("tcp", p.to+":"+port)
 	if err != nil {
 		fmt.Fprint(client, refusal)
 		return

@@ -1,5 +1,5 @@
-// Command demo shows an allowed and a denied connection, and their log, on a
-// private network that has no route out. Its argument is the sandboxd binary.
+// Command demo shows an allowed and a denied connection, their log, and a virtual
+// host on another machine, on private networks that have no route out. Its argument is the sandboxd binary.
 package main
 
 import (
@@ -66,18 +66,19 @@ func show(built string) error {
 
 	fmt.Println("Two web servers run on a private network, so the rule is --allow-private;")
 	fmt.Println("for a host on the internet it would be --allow.")
+	host := &computer{network.Host, "host"}
 	const sandboxed = "run --allow-private api.example.com -- curl -fsS "
-	if err := step(network.Host, sandboxed+"http://api.example.com/"); err != nil {
+	if err := host.steps(sandboxed + "http://api.example.com/"); err != nil {
 		return fmt.Errorf("the allowed connection: %w", err)
 	}
-	if step(network.Host, sandboxed+"http://tracker.example.com/") == nil {
+	if host.steps(sandboxed+"http://tracker.example.com/") == nil {
 		return errors.New("the connection that should be denied succeeded")
 	}
-	if err := step(network.Host, "log"); err != nil {
+	if err := host.steps("log"); err != nil {
 		return err
 	}
 	fmt.Printf("\nRequests that arrived: api.example.com %d, tracker.example.com %d\n", api.Load(), tracker.Load())
-	return nil
+	return showWorkspace()
 }
 
 // serve runs a web server until the program ends, and counts its requests.
@@ -95,10 +96,29 @@ func serve(network *lab.Network, name, ip string) (*atomic.Int64, error) {
 	return requests, nil
 }
 
-func step(host *lab.Machine, args string) error {
-	fmt.Println("\n$ sandboxd", args)
+// computer is a machine with a sandboxd of its own.
+type computer struct {
+	*lab.Machine
+	name string
+}
+
+func (c *computer) command(args string) *exec.Cmd {
 	cmd := exec.Command(binary, strings.Fields(args)...)
-	cmd.Dir, cmd.Env = project, []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}
+	cmd.Dir, cmd.Env = project, []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "SANDBOXD_HOME=" + home + "/" + c.name}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-	return host.Run(cmd)
+	return cmd
+}
+
+func (c *computer) announce(args string) *exec.Cmd {
+	fmt.Printf("\n%s$ sandboxd %s\n", c.name, args)
+	return c.command(args)
+}
+
+func (c *computer) steps(all ...string) error {
+	for _, args := range all {
+		if err := c.Run(c.announce(args)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
