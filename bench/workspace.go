@@ -51,7 +51,7 @@ func (s *site) offerLoadServer() (string, error) {
 func (s *site) joinWorkspace(farFlags ...string) error {
 	err := errors.Join(
 		s.far.Do(func() error { return routeVia(hubNearIP, hubFarIP) }),
-		s.serve(s.hub, hubAddress, s.sandboxd(s.hub, "hub", "serve", "--quiet", "--listen", hubAddress, "--public-url", "https://"+hubAddress)...))
+		s.serve(s.hub, hubAddress, s.sandboxd(s.hub, "hub", "serve", "--listen", hubAddress, "--public-url", "https://"+hubAddress)...))
 	if err != nil {
 		return err
 	}

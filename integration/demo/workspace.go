@@ -37,7 +37,8 @@ func showWorkspace() error {
 		fmt.Fprintln(w, "hello from port 8080 of builder's loopback")
 	}))
 
-	server := hub.announce("hub serve --quiet --public-url https://10.79.1.1:8443")
+	server := hub.announce("hub serve --public-url https://10.79.1.1:8443")
+	server.Stdout, server.Stderr = nil, nil
 	if err := hub.Start(server); err != nil {
 		return err
 	}
