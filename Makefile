@@ -9,12 +9,12 @@ export CGO_ENABLED := 0
 TEST_DEPS := /usr/sbin/nginx:nginx-light curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
 	dbus-daemon:dbus node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
-	bwrap:bubblewrap chromium:chromium gdb:gdb strace:strace \
+	bwrap:bubblewrap chromium:chromium systemd-analyze:systemd gdb:gdb strace:strace \
 	openssl:openssl /usr/lib/python3/dist-packages/requests:python3-requests
 
 AGENTS := @anthropic-ai/claude-code@2.1.328 @openai/codex@0.169.0
 
-BENCH_DEPS := slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
+BENCH_DEPS := tmux:tmux slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
 
 # apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
 define apt-install

@@ -32,6 +32,8 @@ func suites() []suite {
 		{"inspect", inspectSuite},
 		{"memory", memorySuite},
 		{"idle", idleSuite},
+		{"terminal", terminalSuite},
+		{"agents", agentsSuite},
 		{"clone", cloneSuite},
 		{"npm", npmSuite},
 		{"repository", repositorySuite},

@@ -36,16 +36,39 @@ func newDaemon(out *output) *cobra.Command {
 			}
 			return printDaemon(ctx, out, c.Client())
 		}),
-		daemonCommand("run", "Be the daemon, in the foreground", func(ctx context.Context, c process.Control) error {
-			config := daemon.Config{Dirs: c.Dirs, Version: version, Echo: out.stderr}
-			if out.quiet {
-				config.Echo = io.Discard
-			}
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end it
-			return daemon.Run(ctx, config)
-		}),
+		newDaemonRun(out),
 		newDaemonLogs(out),
+		daemonCommand("install", "Run the daemon as a systemd user service, from now on", func(ctx context.Context, c process.Control) error {
+			return printService(ctx, out, "installed", c.Install)
+		}),
+		daemonCommand("uninstall", "Stop and remove the systemd user service; agents keep running", func(ctx context.Context, c process.Control) error {
+			return printService(ctx, out, "removed", c.Uninstall)
+		}),
 	)
+}
+
+func newDaemonRun(out *output) *cobra.Command {
+	config := daemon.Config{Version: version, Echo: out.stderr}
+	cmd := daemonCommand("run", "Be the daemon, in the foreground", func(ctx context.Context, c process.Control) error {
+		if config.Dirs = c.Dirs; out.quiet {
+			config.Echo = io.Discard
+		}
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end it
+		return daemon.Run(ctx, config)
+	})
+	cmd.Flags().StringVar(&config.Metrics, "metrics", "", "serve Prometheus metrics at `[ADDR:]PORT`, whatever daemon.toml says")
+	return cmd
+}
+
+func printService(ctx context.Context, out *output, done string, do func(context.Context) (process.Service, error)) error {
+	s, err := do(ctx)
+	for _, notice := range s.Notices {
+		out.warn("%s", notice)
+	}
+	if err != nil {
+		return err
+	}
+	return result(out, s, func() { out.printf("%s %s", done, s.Unit) })
 }
 
 // daemonControl finds the daemon of the user's state folder.

@@ -30,7 +30,7 @@ func (d *daemon) agentsPart() (part, error) {
 	a := &agents{daemon: d, pending: map[string]agent.Record{}}
 	a.statuses.begin(d.log)
 	return part{
-		name: "agents", routes: localapi.AgentRoutes(a),
+		name: "agents", routes: localapi.AgentRoutes(a), metrics: a.metrics,
 		run: func(ctx context.Context) error {
 			defer a.statuses.close()
 			a.count(ctx) // which finds the supervisors again

@@ -13,6 +13,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/VictoriaMetrics/metrics"
 	"golang.org/x/sync/errgroup"
 
 	"sandboxd/internal/daemon/process"
@@ -26,17 +27,19 @@ import (
 type Config struct {
 	Dirs    dirs.Dirs
 	Version string
+	Metrics string    // the address to serve them on, in place of daemon.toml's
 	Echo    io.Writer // gets a copy of the log
 }
 
 // daemon is what the parts share.
 type daemon struct {
 	Config
-	log     *slog.Logger
-	started time.Time
-	parts   []part
-	socks   net.Listener // the private SOCKS5 socket
-	machine *uplink.Machine
+	log      *slog.Logger
+	started  time.Time
+	parts    []part
+	socks    net.Listener // the private SOCKS5 socket
+	machine  *uplink.Machine
+	counters *metrics.Set
 }
 
 // A part is one job of the daemon, in a file of its own. Any field may be left out.
@@ -47,6 +50,8 @@ type part struct {
 	run func(ctx context.Context) error
 	// status is the part's line in 'daemon status', unless it is empty.
 	status func() string
+	// metrics reports the part's present figures.
+	metrics func(context.Context, gauge)
 }
 
 // makers lists the parts. Each is made in turn, before any request is served.
@@ -57,6 +62,7 @@ func (d *daemon) makers() []func() (part, error) {
 		d.uplinkPart,
 		d.remotePart,
 		d.sweepPart,
+		d.metricsPart,
 	}
 }
 
@@ -69,7 +75,8 @@ func Run(ctx context.Context, c Config) error {
 	defer claim.Close()
 	file := &logFile{path: process.LogPath(c.Dirs)}
 	d := &daemon{Config: c, socks: claim.SOCKS, started: time.Now().UTC(), log: slog.New(slog.NewTextHandler(io.MultiWriter(file, c.Echo), nil))}
-	server := &localapi.Server{Journal: localapi.OpenJournal(process.JournalPath(c.Dirs), d.log)}
+	d.counters = metrics.NewSet()
+	server := &localapi.Server{Served: d.served, Journal: localapi.OpenJournal(process.JournalPath(c.Dirs), d.log)}
 	for _, makePart := range d.makers() {
 		p, err := makePart()
 		if err != nil {

@@ -53,7 +53,7 @@ type Server struct {
 	Routes  []Route
 	Journal *Journal
 	// Served, if set, is told of each request that had a route, and how it ended.
-	Served func(name string, caller Caller, err error)
+	Served func(name string, err error)
 }
 
 // exchange is one request that is being served.
@@ -81,7 +81,7 @@ func (s *Server) Handler(who func(*http.Request) Caller) http.Handler {
 		x := &exchange{Server: s, w: w, r: r, caller: who(r)}
 		err := x.follow(route)
 		if s.Served != nil {
-			s.Served(route.name, x.caller, err)
+			s.Served(route.name, err)
 		}
 		if r.Context().Err() != nil && err != nil {
 			panic(http.ErrAbortHandler) // the server is stopping: a broken connection makes the client try again

@@ -60,6 +60,7 @@ func Claim(d dirs.Dirs) (*Claimed, error) {
 		}
 		return nil, stateError(d, os.NewSyscallError("fcntl", err))
 	}
+	_ = os.WriteFile("/proc/self/comm", []byte("sandboxd"), 0) // for ps, which would say "exe"
 	if c.Supervisors, err = listen(supervisorsPath(d)); err == nil {
 		c.SOCKS, err = listen(handoff.SocketPath(d))
 	}

@@ -115,9 +115,9 @@ func (c Control) start(ctx context.Context, socket string) (net.Conn, error) {
 
 // spawn starts a daemon. The channel says why it ended.
 func (c Control) spawn(ctx context.Context) (<-chan error, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
+	exited := make(chan error, 1)
+	if c.ask(ctx, "start") {
+		return exited, nil
 	}
 	if err := os.MkdirAll(c.Dirs.Daemon(), 0o700); err != nil {
 		return nil, stateError(c.Dirs, err)
@@ -132,13 +132,13 @@ func (c Control) spawn(ctx context.Context) (<-chan error, error) {
 		return nil, os.NewSyscallError("close_range", err)
 	}
 	cmd := &exec.Cmd{
-		Path: self, Args: []string{self, "daemon", "run", "--quiet"}, Dir: "/", Env: c.environment(),
+		// Not its path, where an agent may have put another program.
+		Path: "/proc/self/exe", Args: []string{"sandboxd", "daemon", "run", "--quiet"}, Dir: "/", Env: c.environment(),
 		Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	if err := errors.Join(ctx.Err(), cmd.Start()); err != nil {
 		return nil, fmt.Errorf("start the daemon: %w", err)
 	}
-	exited := make(chan error, 1)
 	go func() { exited <- c.lastWords(cmd.Wait()) }() // lasts as long as the daemon, or as we do
 	return exited, nil
 }
@@ -173,6 +173,8 @@ func (c Control) environment() []string {
 
 // Stop ends the daemon, firmly if need be, and reports whether there was one.
 func (c Control) Stop(ctx context.Context) (stopped bool, err error) {
+	_, was, _ := holder(c.Dirs)
+	c.ask(ctx, "stop") // or systemd might start it again
 	if stopped, err = c.end(ctx); err != nil {
 		return false, err
 	}
@@ -181,7 +183,7 @@ func (c Control) Stop(ctx context.Context) (stopped bool, err error) {
 			removeSockets(c.Dirs)
 		}
 	}
-	return stopped, nil
+	return stopped || was, nil
 }
 
 func (c Control) end(ctx context.Context) (stopped bool, err error) {
