@@ -43,12 +43,15 @@ func TestWithoutAGrantAnAgentKnowsOnlyItself(t *testing.T) {
 func TestDaemonRefusesASandboxThatIsShownItsSockets(t *testing.T) {
 	h := newAgentHost(t)
 	h.need("curl")
-	h.sandboxd("daemon", "start").ok()
+	victim := h.create("victim", idle)
 	for _, socket := range []string{"api.sock", "supervisors.sock"} {
 		h.exec("ln", h.state+"/state/daemon/"+socket, socket).ok()
-		post := "curl -sS --noproxy '*' --unix-socket " + socket + " -d '' http://x/v1/agents/list"
-		wantContains(t, h.sh(post).stdout, "only the owner can control")
-		wantLacks(t, h.exec("sh", "-c", post).ok().stdout, "only the owner can control")
+		post := "curl -sS --noproxy '*' --unix-socket " + socket + " -H 'Sandboxd-Agent: " + victim.ID + "' -d '' http://x/v1/agents/list"
+		wantContains(t, h.exec("sh", "-c", post).ok().stdout, "victim")
+		inside := h.sh(post) // which gets the refusal, or loses the connection while it sends
+		wantLacks(t, inside.stdout, "victim")
+		const couldNotConnect = 7
+		wantEqual(t, "it reached the socket", inside.status != couldNotConnect && inside.status < 125, true)
 	}
 }
 
@@ -85,7 +88,7 @@ func TestAChildCannotAskForMoreThanItsParentHas(t *testing.T) {
 	for _, flags := range []string{
 		"--allow " + other, "--allow " + api + ":22", "--allow '*'", "--preset github", "--mode learn", "--mode ask",
 		"--ro ~/.ssh", "--ro link", "--ro link/id_ed25519", "--ro " + h.state, "--rw " + h.root + "/shown", "--rw /usr", "--policy wide.toml",
-		"--socket " + h.state + "/state/daemon/api.sock", "--home shared", "--login .netrc", "--host-port 22", "--publish 8080",
+		"--socket " + h.state + "/state/daemon/api.sock", "--home shared", "--login '~/.netrc'", "--host-port 22", "--publish 8080",
 		"--via http://localhost:3128", "--secret API_TOKEN=" + api, "--api-key API_TOKEN=" + api, "--http 'GET " + api + "'",
 		"--timeout 2h", "--timeout none", "--nested-namespaces true",
 	} {

@@ -95,7 +95,7 @@ func TestMetricsAreOffUntilAskedFor(t *testing.T) {
 	h.need("curl")
 	h.create("secret-plan", idle)
 	h.agent("wait", "secret-plan").ok()
-	h.exec("sh", "-c", "grep -c ' 0A ' /proc/self/net/tcp").prints("1") // the lab's resolver
+	wantLacks(t, h.exec("cat", "/proc/self/net/tcp", "/proc/self/net/tcp6").stdout, " 0A ") // which marks a listener
 	h.write(h.state+"/config/daemon.toml", "metrcs = 1\n")
 	wantContains(t, h.sandboxd("daemon", "restart").exits(1).stderr, "unknown key metrcs")
 	h.write(h.state+"/config/daemon.toml", "\ufeffmetrics = \"9464\"\r\n")
