@@ -42,16 +42,14 @@ func TestWithoutAGrantAnAgentKnowsOnlyItself(t *testing.T) {
 
 func TestDaemonRefusesASandboxThatIsShownItsSockets(t *testing.T) {
 	h := newAgentHost(t)
-	h.need("curl")
+	h.need("curl", "nc")
 	victim := h.create("victim", idle)
 	for _, socket := range []string{"api.sock", "supervisors.sock"} {
 		h.exec("ln", h.state+"/state/daemon/"+socket, socket).ok()
 		post := "curl -sS --noproxy '*' --unix-socket " + socket + " -H 'Sandboxd-Agent: " + victim.ID + "' -d '' http://x/v1/agents/list"
 		wantContains(t, h.exec("sh", "-c", post).ok().stdout, "victim")
-		inside := h.sh(post) // which gets the refusal, or loses the connection while it sends
-		wantLacks(t, inside.stdout, "victim")
-		const couldNotConnect = 7
-		wantEqual(t, "it reached the socket", inside.status != couldNotConnect && inside.status < 125, true)
+		wantLacks(t, h.sh(post).stdout, "victim")
+		wantContains(t, h.sh("nc -dU "+socket).stdout, "403", "only the owner")
 	}
 }
 
