@@ -19,6 +19,9 @@ type File struct {
 	Limits  Limits
 	Secrets []Secret
 	HTTP    []HTTPRule
+
+	Worktree Worktree
+
 	// Imposed holds Deny and Only rules from an authority above the file. It has no key.
 	Imposed []Rule
 }
@@ -47,6 +50,8 @@ type Files struct {
 	Sockets []Socket
 	Home    Setting[string]
 	Logins  []Login
+	// ReadOnly keeps the project, and its repository, from being written.
+	ReadOnly Setting[bool]
 	// Etc holds files for /etc, by name. It has no key, and Merge leaves it out.
 	Etc map[string][]byte
 }
@@ -69,7 +74,7 @@ type Setting[T any] struct {
 // keys binds every key to its flag and its field of f. A new key needs a
 // field above and a line here. Keys of one table stay together.
 func (f *File) keys() []key {
-	n, p := &f.Network, &f.Process
+	n, p, w := &f.Network, &f.Process, &f.Worktree
 	return []key{
 		{"presets", "--preset", listOf(&f.Presets, parsePresets)},
 		{"network.allow", "--allow", listOf(&n.Allow, rulesOf(Allow))},
@@ -96,10 +101,19 @@ func (f *File) keys() []key {
 		{"files.sockets", "--socket", listOf(&f.Files.Sockets, parseSocket)},
 		{"files.home", "--home", textOf(&f.Files.Home, ownHome, parseLabel)},
 		{"files.logins", "--login", listOf(&f.Files.Logins, parseLogin)},
+		{"files.read_only", "--read-only", boolOf(&f.Files.ReadOnly, false)},
 		{"process.env", "--env", listOf(&p.Env, parseVariable)},
 		{"process.api_keys", "--api-key", listOf(&p.APIKeys, parseAPIKey)},
 		{"process.nested_namespaces", "--nested-namespaces", boolOf(&p.NestedNamespaces, true)},
 		{"process.grants", "--grant", listOf(&p.Grants, parseGrants)},
+		{"worktree.enabled", "--worktree", boolOf(&w.Enabled, false)},
+		{"worktree.branch", "--branch", textOf(&w.Branch, "", parseRevision)},
+		{"worktree.from", "--from", textOf(&w.From, "", parseRevision)},
+		{"worktree.carry", "--carry", boolOf(&w.Carry, false)},
+		{"worktree.existing", "--existing", boolOf(&w.Existing, false)},
+		{"worktree.prefix", "--branch-prefix", textOf(&w.Prefix, "agent/", parsePrefix)},
+		{"worktree.setup", "--setup", textOf(&w.Setup, "", parseScript)},
+		{"worktree.teardown", "--teardown", textOf(&w.Teardown, "", parseScript)},
 		{"secret", "--secret", tablesOf(&f.Secrets, parseSecret, secretTable, "name", "hosts", "env", "file", "command", "headers")},
 		{"http", "--http", tablesOf(&f.HTTP, parseHTTPRule, httpTable, "host", "methods", "paths")},
 	}

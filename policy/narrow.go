@@ -23,6 +23,9 @@ func heredityOf(path string) heredity {
 	case "presets", "network.ask_timeout", "network.capture", "network.data_path", "network.pool",
 		"network.via", "network.via_bypass", "network.via_resolve", "network.workspace", "files.logins", "process.api_keys", "http":
 		return inherited
+	case "worktree.enabled", "worktree.branch", "worktree.from", "worktree.carry", "worktree.existing", // it works in the parent's
+		"worktree.prefix", "worktree.setup", "worktree.teardown":
+		return inherited
 	case "ports.host", "process.grants":
 		return onRequest
 	case "network.allow", "network.allow_private", "network.allow_virtual", "network.deny", // see Narrowing
@@ -31,7 +34,7 @@ func heredityOf(path string) heredity {
 	case "ports.publish", "files.home":
 		return never
 	case "network.mode", "limits.timeout", "limits.memory", "limits.cpus", "limits.pids", "process.env", "process.nested_namespaces",
-		"secret": // see Withhold
+		"files.read_only", "secret": // see Withhold
 		return special
 	}
 	return unknown
@@ -101,6 +104,7 @@ func (f *File) narrowSpecial(parent, asked File) *Error {
 	return cmp.Or(
 		tighten(&f.Network.Mode, asked.Network.Mode, asked.Network.Mode.Value == ModeEnforce),
 		tighten(&f.Process.NestedNamespaces, asked.Process.NestedNamespaces, !asked.Process.NestedNamespaces.Value),
+		tighten(&f.Files.ReadOnly, asked.Files.ReadOnly, asked.Files.ReadOnly.Value),
 		tighten(&mine.Timeout, wish.Timeout, wish.Timeout.Value > 0 && (parent.Limits.Timeout.Value == 0 || wish.Timeout.Value < mine.Timeout.Value)),
 		// A family shares its caps. Caps of its own would take a child out of them.
 		tighten(&mine.Memory, wish.Memory, free), tighten(&mine.CPUs, wish.CPUs, free), tighten(&mine.PIDs, wish.PIDs, free),

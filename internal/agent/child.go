@@ -88,6 +88,10 @@ func (s *Supervisor) childConfig(r childRequest) (c Config, notices []string, er
 	if err = cmp.Or(self.MayCreate(), localapi.Coded(localapi.Invalid, err), s.rules.refresh()); err != nil {
 		return c, nil, err
 	}
+	if asked.Worktree.Wanted() {
+		return c, nil, localapi.Errorf(localapi.Denied, "a child cannot have a worktree, since that would give it a branch of the owner's repository").
+			WithHint("a child works in its parent's folders: add --read-only for a reviewer, or start it in a clone that you make there")
+	}
 	view, err := ViewOf(s.config.Source.Dirs, self.ID)
 	if err != nil {
 		return c, nil, err

@@ -43,6 +43,7 @@ type Record struct {
 	Project string    `json:"project"` // the folder whose added rules apply
 	Command []string  `json:"command"`
 
+	Branch string   `json:"branch,omitempty"` // of its worktree
 	Grants []string `json:"grants,omitempty"` // with ids in place of names
 
 	// Of background agents only.

@@ -23,6 +23,7 @@ import (
 	"sandboxd/internal/news"
 	"sandboxd/internal/project"
 	"sandboxd/internal/sandbox"
+	"sandboxd/internal/worktree"
 	"sandboxd/netns"
 	"sandboxd/policy"
 )
@@ -38,6 +39,7 @@ type Config struct {
 	// Umask is for a background agent: one more than the mask, since gob drops a zero. See SetUmask.
 	Umask   int
 	Lineage *Lineage // set for a child
+	Leaving string   // the branch of a worktree that is being deleted, in which to run
 }
 
 // SetUmask gives a background agent a mask of its own, unless it is nil.
@@ -56,6 +58,7 @@ type Supervisor struct {
 	policy  policy.File // as it was at the start
 	mode    policy.Mode
 	rules   livePolicy
+	tree    *worktree.Use // nil unless it has a worktree
 
 	family sync.RWMutex // read-locked while a child is launched
 	ending bool         // guarded by family; no child is launched any more
@@ -93,6 +96,9 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.openWorktree(ctx); err != nil {
+		return nil, err
+	}
 	s.life, s.stop = context.WithCancel(context.Background())
 	claimed := make(chan error, 1)
 	register := func() {
@@ -120,7 +126,7 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 		s.close()
 		return nil, err
 	}
-	s.sandbox.Notices = append(s.sandbox.Notices, notices...)
+	s.sandbox.Notices = slices.Concat(s.sandbox.Notices, notices, s.tree.Notices())
 	s.rules.begin(s.sandbox.Gate, s.folder, s.record.Started)
 	s.work.Go(func() { serve(s.life, localsock.OwnerOnly(s.folder.control, s.rules.catchUp), s.controlRoutes, nil) })
 	s.work.Go(func() { serve(s.life, limited(s.sandbox.Inside), s.insideRoutes, s.pass) })
@@ -166,7 +172,7 @@ func (s *Supervisor) startSandbox(ctx context.Context) (err error) {
 		return err
 	}
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
-		Virtual: s.dialVirtual, Own: own,
+		Checkout: s.tree.Checkout(), Virtual: s.dialVirtual, Own: own,
 		Project: c.Source.Root, CatchUp: s.rules.catchUp,
 		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: s.policy, Child: child,
 	})
@@ -232,10 +238,11 @@ func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 }
 
 func (s *Supervisor) run(terminal Terminal) (Outcome, error) {
-	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(s.config.Command))
+	command, finish := s.beginInWorktree(s.config.Command)
+	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(command))
 	s.endChildren()
 	err = errors.Join(explainCommand(s.config.Command[0], err), s.sandbox.Close())
-	outcome := Outcome{Status: status, Warnings: s.Notices()}
+	outcome := Outcome{Status: status, Warnings: append(s.Notices(), finish(err)...)}
 	outcome.Denials, outcome.Unlisted = s.sandbox.Gate.Denials()
 	if s.mode == policy.ModeLearn {
 		outcome.Lesson = lessonOf(s.sandbox.Gate)
@@ -259,6 +266,7 @@ func (s *Supervisor) Mode() policy.Mode { return s.mode }
 func (s *Supervisor) close() {
 	s.stop()
 	s.work.Wait()
+	s.tree.Close()
 	if s.config.Lineage != nil && s.folder != nil {
 		_ = layout.RemoveHome(layout.ThrowawayHome(s.config.Source.Dirs, s.config.ID)) // or Delete will
 	}

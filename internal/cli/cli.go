@@ -92,6 +92,7 @@ func newRoot(out *output) *cobra.Command {
 		newDaemon(out),
 		newPolicy(out),
 		newPort(out),
+		newWorktree(out),
 		newDoctor(out),
 		newDoctorProbe(),
 		newLog(out),

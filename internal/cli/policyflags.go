@@ -30,6 +30,11 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"http", "let a host take only requests that match such a `rule`, as in 'GET,HEAD api.github.com/repos/acme/**'"},
 		{"ro", "show this `path` read-only"},
 		{"rw", "let the command write this `path`"},
+		{"branch", "work in a worktree on this new `branch`, in place of a generated name"},
+		{"from", "start the worktree from this branch, remote branch or `commit`, in place of the current one"},
+		{"branch-prefix", "start generated branch names with this `text` (default agent/)"},
+		{"setup", "run this shell `script` in a new worktree, inside the sandbox, before the command"},
+		{"teardown", "run this shell `script` in a worktree, inside a sandbox, before deleting it"},
 		{"home", "use the home with this `name`, in place of the folder's private one"},
 		{"login", "share this login `file` of the home between projects"},
 		{"socket", "let the command connect to the unix socket at this `path`, such as \"$SSH_AUTH_SOCK\""},
@@ -57,6 +62,17 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 			continue // the command has its own use for it
 		}
 		set.Func(f.name, f.help, func(value string) error {
+			p.flags = append(p.flags, policy.Flag{Name: "--" + f.name, Value: value})
+			return nil
+		})
+	}
+	for _, f := range []struct{ name, help string }{
+		{"worktree", "work in a checkout of its own, on a new branch that appears in your repository"},
+		{"carry", "bring your uncommitted and untracked changes to the worktree"},
+		{"existing", "use the worktree or the branch that --branch names, as it is"},
+		{"read-only", "let the command read the project and its repository, and change neither"},
+	} {
+		set.BoolFunc(f.name, f.help, func(value string) error {
 			p.flags = append(p.flags, policy.Flag{Name: "--" + f.name, Value: value})
 			return nil
 		})

@@ -90,5 +90,8 @@ func (d Dirs) Registries() string { return filepath.Join(d.State, "registries") 
 // Agents holds a folder for each supervisor.
 func (d Dirs) Agents() string { return filepath.Join(d.State, "agents") }
 
+// Worktrees holds a folder of worktrees for each repository.
+func (d Dirs) Worktrees() string { return filepath.Join(d.State, "worktrees") }
+
 // Daemon holds the daemon's lock, sockets and log.
 func (d Dirs) Daemon() string { return filepath.Join(d.State, "daemon") }

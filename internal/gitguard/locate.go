@@ -19,6 +19,8 @@ type Repository struct {
 	Common string // objects and refs; it is or holds GitDir
 	// Doubt, if set, says why Common must not be shared unless the user asks.
 	Doubt string
+	// Lent is set when the sandbox has a repository of its own, over this one's objects.
+	Lent bool
 }
 
 // enclosing returns the nearest folder at or above dir that has a .git of the user's own.

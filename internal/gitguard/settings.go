@@ -68,7 +68,7 @@ func (u User) Settings(work string, repo Repository, record *written.Record) (fi
 		r.read(own, 0, func(e entry, file string) {
 			if e.section == "remote" && e.key == "url" {
 				r.remotes = append(r.remotes, e.value)
-			} else if e.section == "user" && carried(e) && !written.Within(file, repo.Top) && file != own {
+			} else if e.section == "user" && carried(e) && (repo.Lent || !written.Within(file, repo.Top) && file != own) {
 				identity = append(identity, e) // that file is not there inside
 			}
 		})
@@ -102,7 +102,7 @@ func (u User) Settings(work string, repo Repository, record *written.Record) (fi
 			entries = append(entries, entry{section: "core", key: list[0], value: list[1]})
 		}
 	}
-	if repo.Top != "" {
+	if repo.Top != "" && !repo.Lent {
 		entries = append(entries, sharedCheckout(entries)...)
 	}
 	files[SystemConfig] = formatConfig(entries)

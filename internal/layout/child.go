@@ -51,6 +51,8 @@ func Narrow(parent Layout, home string, inside Environ, req Request) (Layout, er
 	for _, m := range p.mounts {
 		if m.Kind == netns.Bind && m.Source == theirs { // under another of its names
 			m.Source = p.home.Source
+		} else if m.Kind == netns.Bind && req.ReadOnly {
+			m.Writable = false
 		}
 		p.put(m)
 	}

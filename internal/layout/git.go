@@ -15,6 +15,7 @@ func (p *planner) findGit(work string, etc map[string][]byte) (gitguard.Reposito
 	if err != nil {
 		return repo, stateError(err)
 	}
+	repo.Lent = p.Checkout != nil
 	files, notices := gitguard.User{Home: p.Dirs.Home, Getenv: p.Environ.Get}.Settings(p.WorkDir, repo, p.written)
 	p.notices = append(p.notices, notices...)
 	for path, data := range files {
@@ -25,7 +26,7 @@ func (p *planner) findGit(work string, etc map[string][]byte) (gitguard.Reposito
 
 // addGit shares the parts of the repository that lie outside the working folder.
 func (p *planner) addGit(repo gitguard.Repository, work string) error {
-	if repo.Top == "" || !p.sharedByUser(work) {
+	if repo.Top == "" || repo.Lent || !p.sharedByUser(work) {
 		return nil
 	}
 	if !p.sharedByUser(repo.Top) && p.places.unfit(repo.Top, asWorkDir) != "" {
@@ -48,6 +49,8 @@ func (p *planner) addGit(repo gitguard.Repository, work string) error {
 		return nil
 	}
 	// Without the rest of the checkout, git would take its files for deleted.
-	p.notices = append(p.notices, fmt.Sprintf("the rest of the repository is read-only; to change it too, add --rw %s", printable.Word(repo.Top)))
+	if !p.ReadOnly {
+		p.notices = append(p.notices, fmt.Sprintf("the rest of the repository is read-only; to change it too, add --rw %s", printable.Word(repo.Top)))
+	}
 	return p.share(written.Resolved{Path: repo.Top}, false)
 }

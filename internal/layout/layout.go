@@ -27,6 +27,11 @@ type Request struct {
 	Home string
 	// Etc holds files for /etc, by name.
 	Etc map[string][]byte
+	// Checkout, if set, takes the working folder's place.
+	Checkout *Checkout
+	// ReadOnly keeps the working folder, its repository and Project from being written.
+	ReadOnly bool
+	Project  string
 }
 
 // Share is a path that the user wants inside.
@@ -57,6 +62,7 @@ type planner struct {
 	places  places
 	notices []string
 	sockets []string
+	frozen  []string // see freeze
 }
 
 // Plan works out a sandbox's view. It makes the private home, and records the
@@ -91,15 +97,19 @@ func Plan(req Request) (Layout, error) {
 		return Layout{}, err
 	}
 	unfit := p.places.unfit(work.Path, asWorkDir)
-	if unfit == "" {
-		if err := p.share(work, true); err != nil {
-			return Layout{}, err
-		}
+	p.freeze(work.Path, repo)
+	dir := work.Path
+	if p.Checkout != nil {
+		dir, unfit, err = p.Checkout.Dir, "", p.addCheckout()
+	} else if unfit == "" {
+		err = p.share(work, !req.ReadOnly)
+	}
+	if err != nil {
+		return Layout{}, err
 	}
 	if err := p.addShares(); err != nil {
 		return Layout{}, err
 	}
-	dir := work.Path
 	if unfit != "" && !p.sharedByUser(dir) {
 		dir = req.Dirs.Home
 		p.notices = append(p.notices, fmt.Sprintf(
@@ -158,7 +168,7 @@ func (p *planner) addShare(s Share) error {
 		return hint.Wrap(fmt.Errorf("%s cannot be shared, because %s", to.Path, unfit),
 			"name only the files or folders that the command needs")
 	}
-	return p.share(to, s.Writable)
+	return p.share(to, p.mayWrite(s, to.Path))
 }
 
 func (p *planner) share(to written.Resolved, writable bool) error {

@@ -51,18 +51,19 @@ func Within() bool {
 
 // Config describes a sandbox.
 type Config struct {
-	Dirs    dirs.Dirs
-	ID      string // a new one if empty
-	Name    string // for the log; the id if empty
-	WorkDir string
-	Environ layout.Environ  // the user's, of which little is passed on
-	Policy  policy.File     // merged, so with its defaults
-	Project string          // the folder that a denial's command names
-	CatchUp func()          // see gate.Config
-	Lookup  gate.LookupFunc // nil for this machine's resolver
-	Child   *Child          // set if another sandbox's command asked for this one
-	Virtual gate.VirtualFunc
-	Own     layout.Environ // variables that sandboxd sets
+	Dirs     dirs.Dirs
+	ID       string // a new one if empty
+	Name     string // for the log; the id if empty
+	WorkDir  string
+	Environ  layout.Environ   // the user's, of which little is passed on
+	Policy   policy.File      // merged, so with its defaults
+	Project  string           // the folder that a denial's command names
+	CatchUp  func()           // see gate.Config
+	Lookup   gate.LookupFunc  // nil for this machine's resolver
+	Child    *Child           // set if another sandbox's command asked for this one
+	Checkout *layout.Checkout // set if it works in a worktree
+	Virtual  gate.VirtualFunc
+	Own      layout.Environ // variables that sandboxd sets
 }
 
 // Sandbox is a live sandbox, ready to run commands.
@@ -177,6 +178,7 @@ func CheckName(name string) error {
 
 func (s *Sandbox) plan(ctx context.Context, c Config) ([]netns.Mount, error) {
 	req := layout.Request{Dirs: c.Dirs, WorkDir: c.WorkDir, Environ: c.Environ, Etc: resolverFiles()}
+	req.Checkout, req.ReadOnly, req.Project = c.Checkout, c.Policy.Files.ReadOnly.Value, c.Project
 	share := func(paths []policy.Path, writable bool) {
 		for _, p := range paths {
 			req.Shares = append(req.Shares, layout.Share{Path: p.Expand(c.Dirs.Home), Writable: writable, Origin: p.Origin.String()})
