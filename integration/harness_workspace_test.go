@@ -38,6 +38,7 @@ type machine struct {
 	fleet  *fleet
 	name   string
 	device string // of its link, on both ends
+	ip     string
 	daemon *process
 }
 
@@ -97,8 +98,9 @@ func (f *fleet) stranger(name string) *machine {
 	f.t.Helper()
 	f.links++
 	m := &machine{host: newSerialHost(f.t), fleet: f, name: name, device: "uplink" + strconv.Itoa(f.links)}
+	m.ip = fmt.Sprintf("10.79.%d.2", f.links)
 	check(f.t, lab.Link(m.device,
-		lab.End{Machine: m.Host, Addresses: []string{fmt.Sprintf("10.79.%d.2/16", f.links)}},
+		lab.End{Machine: m.Host, Addresses: []string{m.ip + "/16"}},
 		lab.End{Machine: f.Host, Addresses: []string{fmt.Sprintf("10.79.%d.1/24", f.links)}}))
 	f.t.Cleanup(func() { m.sandboxd("daemon", "stop") }) // one that a command started
 	return m
@@ -195,13 +197,19 @@ func (m *machine) dialVia(server *url.URL, name string) (*net.TCPConn, error) {
 // setLink cuts the machine's link without a word to either end, or mends it.
 func (m *machine) setLink(working bool) {
 	m.t.Helper()
-	m.do(func() error {
-		link, err := netlink.LinkByName(m.device)
+	m.setWay(m.device, hubIP, working)
+	m.fleet.setWay(m.device, m.ip, working)
+}
+
+func (h *host) setWay(device, to string, working bool) {
+	h.t.Helper()
+	h.do(func() error {
+		link, err := netlink.LinkByName(device)
 		if err != nil {
 			return err
 		}
 		nowhere := &netlink.Neigh{
-			LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: net.ParseIP(hubIP), HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 0x99},
+			LinkIndex: link.Attrs().Index, State: netlink.NUD_PERMANENT, IP: net.ParseIP(to), HardwareAddr: net.HardwareAddr{2, 0, 0, 0, 0, 0x99},
 		}
 		if working {
 			return netlink.NeighDel(nowhere)

@@ -135,8 +135,14 @@ func TestAnInterruptedScpLeavesTheTargetWholeAndASecondRunFinishes(t *testing.T)
 		}
 		wantEqual(t, "what is left", to.script("ls -A; cksum big"), from.script("ls -A; cksum big"))
 	}
-	up := func(cut func(*process), mend func()) { t.Helper(); interrupt(laptop, worker, "big", "worker:", cut, mend) }
-	down := func(cut func(*process), mend func()) { t.Helper(); interrupt(worker, laptop, "worker:big", ".", cut, mend) }
+	up := func(cut func(*process), mend func()) {
+		t.Helper()
+		interrupt(laptop, worker, "big", "worker:", cut, mend)
+	}
+	down := func(cut func(*process), mend func()) {
+		t.Helper()
+		interrupt(worker, laptop, "worker:big", ".", cut, mend)
+	}
 	up(func(*process) { worker.stopDaemon(syscall.SIGKILL) }, worker.startDaemon)
 	down(func(*process) { laptop.stopDaemon(syscall.SIGKILL) }, laptop.startDaemon)
 	up(func(p *process) { p.signal(syscall.SIGINT); p.wait().exits(130) }, func() {})

@@ -142,12 +142,14 @@ func TestACutStreamIsAResetAtBothEnds(t *testing.T) {
 				wantRead(t, conn, "the start of an answer")
 			}
 			cut(builder, laptop)
+			began := time.Now()
 			for _, conn := range conns {
 				wantCut(t, conn)
 				if end := receive(t, endings); !errors.Is(end.err, syscall.ECONNRESET) {
 					t.Errorf("the server read %v; want a reset", end.err)
 				}
 			}
+			t.Logf("both ends knew after %v", time.Since(began))
 			if strings.Contains(name, "drops") {
 				laptop.setLink(true)
 				laptop.awaitOnline()

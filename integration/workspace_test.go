@@ -58,6 +58,16 @@ func TestConnectSaysWhatItAllowsAndAsks(t *testing.T) {
 	wantEqual(t, "machines", len(m.machines()), 1)
 }
 
+func TestConnectInstallsAndStartsTheDaemon(t *testing.T) {
+	f := newFleet(t)
+	m := f.stranger("laptop")
+	wantEqual(t, "connected", dataOf[struct{ Connected bool }](m.connect(f.key(), "--no-service=false", "--json")).Connected, true)
+	units, err := filepath.Glob(m.home + "/.config/systemd/user/sandboxd*.service")
+	check(t, err)
+	wantEqual(t, "service units", len(units), 1)
+	wantContains(t, m.sandboxd("daemon", "status").ok().stdout, "default: connected as laptop")
+}
+
 func TestEachMistakeInConnectHasItsOwnMessage(t *testing.T) {
 	f := newFleet(t)
 	used := f.key()
@@ -70,7 +80,7 @@ func TestEachMistakeInConnectHasItsOwnMessage(t *testing.T) {
 	wantContains(t, m.connect(key[:len(key)-9]).exits(1).stderr, "mistyped")
 	wantContains(t, m.connect(key, "--name", "BUILDER").exits(1).stderr, `"builder" is taken`)
 	wantContains(t, m.connect(key, "--name", "my laptop").exits(1).stderr, "not a valid machine name")
-	wantContains(t, m.connect(key, "--root", "missing").exits(1).stderr, "not a folder")
+	wantContains(t, m.connect(key, "--root", "missing").exits(1).stderr, "does not exist")
 	wantContains(t, m.sandboxd("machine", "list").exits(1).stderr, "in no workspace", "sandboxd connect")
 
 	f.stopHub(syscall.SIGTERM)

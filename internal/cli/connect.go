@@ -112,7 +112,17 @@ func (c *connection) run(ctx context.Context) error {
 	})
 }
 
-func (c *connection) install(context.Context, process.Control) {}
+// install only warns: the key is spent, and a daemon that is started by hand will do for now.
+func (c *connection) install(ctx context.Context, control process.Control) {
+	service, err := control.Install(ctx)
+	for _, notice := range service.Notices {
+		c.out.notice("%s", notice)
+	}
+	if err != nil {
+		c.out.warn("the daemon will not start at boot: %v", err)
+		c.out.warn("%s", strings.TrimPrefix(hint.Of(err)+"; then run 'sandboxd daemon install'", "; then "))
+	}
+}
 
 func (c *connection) readKey(ctx context.Context) (hubapi.EnrollmentKey, error) {
 	text := os.Getenv(keyVariable)

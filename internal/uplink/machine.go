@@ -188,13 +188,17 @@ func (m *Machine) Leave(ctx context.Context, name string, force bool) error {
 	if w == nil {
 		return err
 	}
+	asked := false
 	if err == nil {
 		w.settle(ctx)
-		err = w.atHub(ctx, func(ctx context.Context, hub *hubapi.Uplink) error { return hub.DeleteMachine(ctx, w.ID) })
+		err = w.atHub(ctx, func(ctx context.Context, hub *hubapi.Uplink) error {
+			asked = true
+			return hub.DeleteMachine(ctx, w.ID)
+		})
 	}
 	if err != nil && !force {
 		// The hub may end the uplink before its answer arrives.
-		if !w.endsSoon(ctx) {
+		if !asked || !w.endsSoon(ctx) {
 			return err
 		}
 	}

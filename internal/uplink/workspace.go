@@ -183,7 +183,7 @@ func (w *Workspace) settle(ctx context.Context) {
 func (w *Workspace) endsSoon(ctx context.Context) bool {
 	select {
 	case <-w.ended:
-		return w.broken == nil
+		return true
 	case <-ctx.Done():
 	case <-time.After(newsPatience):
 	}
