@@ -28,9 +28,9 @@ type listedMachine struct {
 	Self, Online                 bool
 }
 
-func (m *machine) machines(flags ...string) []listedMachine {
+func (m *machine) machines() []listedMachine {
 	m.t.Helper()
-	return dataOf[[]listedMachine](m.sandboxd(append([]string{"machine", "list", "--json"}, flags...)...))
+	return dataOf[[]listedMachine](m.sandboxd("machine", "list", "--json"))
 }
 
 func TestConnectSaysWhatItAllowsAndAsks(t *testing.T) {
@@ -155,7 +155,7 @@ func TestAChangedKeyIsRefusedUntilItIsTrusted(t *testing.T) {
 	laptop.stopDaemon(syscall.SIGKILL)
 	laptop.startDaemon()
 
-	impostor := builder.fleet.join("builder")
+	impostor := builder.fleet.join("builder", "--workspace", "Default")
 	server := impostor.serve("127.0.0.1", 8080, echo)
 	impostor.offer("api", 8080, laptop)
 	wantContains(t, laptop.sandboxd("service", "probe", "api").exits(1).stderr, "key of the machine builder has changed", "machine trust builder")

@@ -25,7 +25,7 @@ func (s *Supervisor) enterWorkspace(wanted policy.Setting[string]) (variables []
 	if err != nil && wanted.Value != "" {
 		return nil, fmt.Errorf("%s: %w", wanted.Origin, err)
 	} else if err != nil {
-		return nil, nil // only virtual hosts need one, and they will say why there is none
+		return nil, nil //nolint:nilerr // only virtual hosts need one, and they will say why there is none
 	}
 	return []string{"SANDBOXD_MACHINE=" + m.MachineName, "SANDBOXD_WORKSPACE=" + m.Name}, nil
 }

@@ -112,7 +112,7 @@ func (w *Workspace) verify(id string, key ed25519.PublicKey) error {
 // refuseKey logs a caller whose key was not accepted.
 func (w *Workspace) refuseKey(id string, cause error) {
 	m, _ := w.Snapshot().Machine(id)
-	w.machine.logs.deny(Caller{Machine: Peer{ID: id, Name: m.Name}, Agent: Agent{Name: "(unknown)"}},
+	_ = w.machine.logs.deny(Caller{Machine: Peer{ID: id, Name: m.Name}, Agent: Agent{Name: "(unknown)"}},
 		audit.Record{Host: w.Self().Name, Reason: "key-changed", Route: routeServed}, cause)
 }
 
