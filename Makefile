@@ -14,7 +14,7 @@ TEST_DEPS := /usr/sbin/nginx:nginx-light curl:curl git:git nc:netcat-openbsd ssh
 
 AGENTS := @anthropic-ai/claude-code@2.1.328 @openai/codex@0.169.0
 
-BENCH_DEPS := tmux:tmux slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
+BENCH_DEPS := rsync:rsync tmux:tmux slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
 
 # apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
 define apt-install

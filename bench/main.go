@@ -38,6 +38,9 @@ func suites() []suite {
 		{"npm", npmSuite},
 		{"repository", repositorySuite},
 		{"relay", relaySuite},
+		{"scp", scpSuite},
+		{"scp-distant", distantScpSuite},
+		{"scp-scale", scpScaleSuite},
 		{"console", consoleSuite},
 	}
 }

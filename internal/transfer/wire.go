@@ -43,8 +43,8 @@ const (
 )
 
 const (
-	window     = 4096      // files and leaves that are offered and not settled
-	chunk      = 256 << 10 // of data
+	window     = 4096                 // files and leaves that are offered and not settled
+	chunk      = 256<<10 - headerSize // of data, so that no scrap is left over in the buffers on the way
 	maxHello   = 8 << 20
 	maxSources = 1024 // in one hello
 	headerSize = 5
