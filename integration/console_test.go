@@ -52,7 +52,7 @@ func (j *journey) firstStart() {
 	j.review("join")
 	j.fill("email", "Ada@example.com", "new_password", consolePassword)
 	j.enter()
-	j.sees("Analytical Engines", "No machines in default yet")
+	j.sees("Analytical Engines", "No machines in this workspace yet")
 	j.review("machines-empty")
 	if cookies := ask(j.browser, chromedp.Evaluate[string](`document.cookie`)); cookies != "" {
 		j.t.Errorf("a script can read %s", cookies)
@@ -98,7 +98,7 @@ func (j *journey) enrolMachine() {
 	j.sees("1 of 1 online") // with no reload
 	j.fleet.stranger("build-server").connect(j.fleet.key()).ok()
 	j.follow("Machines")
-	j.find(`laptop\s+online.*\dk?B`)
+	j.find(`laptop\s+online.*\d k?B`)
 	j.review("machines")
 }
 

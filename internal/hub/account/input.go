@@ -46,7 +46,9 @@ func CanonicalEmail(text string) (string, error) {
 	text = strings.TrimPrefix(strings.ToLower(norm.NFC.String(text)), "mailto:")
 	if len(text) <= maxEmail {
 		address, err := mail.ParseAddress(text)
-		if err == nil && !strings.ContainsFunc(address.Address, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }) {
+		// An address that needs quotes is refused, since it would be shown without them.
+		if err == nil && !strings.Contains(new(mail.Address{Address: address.Address}).String(), `"`) &&
+			!strings.ContainsFunc(address.Address, func(r rune) bool { return !unicode.IsPrint(r) }) {
 			return address.Address, nil
 		}
 	}

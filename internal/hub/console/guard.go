@@ -69,7 +69,7 @@ func (c *Console) guard(route route) http.Handler {
 func (r *request) admit(route route) error {
 	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 	if (!reads || r.Header.Get("Upgrade") != "") && r.Header.Get("Origin") != string(r.console.origin) {
-		return forbidden("open "+string(r.console.origin)+" and try again", "the request did not come from the console's own page")
+		return forbidden("go to the console and try again", "the request did not come from the console's own page")
 	}
 	if err := r.identify(route); err != nil {
 		return err

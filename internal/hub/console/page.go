@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
+	"github.com/dustin/go-humanize"
 
 	"sandboxd/internal/hub/account"
 	"sandboxd/internal/hub/store"
@@ -29,7 +29,7 @@ func parsePages() (map[string]*template.Template, error) {
 		return nil, err
 	}
 	functions := template.FuncMap{
-		"size":      func(n int64) string { return units.HumanSizeWithPrecision(float64(n), 3) },
+		"size":      func(n int64) string { return humanize.Bytes(uint64(n)) },
 		"printable": printable.Line,
 	}
 	pages := map[string]*template.Template{}

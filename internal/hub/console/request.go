@@ -124,9 +124,19 @@ func (r *request) fail(err error, again handler) {
 		said = append(said, problem)
 	}
 	clear(r.problems)
-	if err := r.show("error", http.StatusText(r.status), said); err != nil {
+	if err := r.show("error", failureTitle(r.status), said); err != nil {
 		http.Error(r.w, "The console cannot show this page.", http.StatusInternalServerError)
 	}
+}
+
+func failureTitle(status int) string {
+	switch status {
+	case http.StatusNotFound:
+		return "Not found"
+	case http.StatusForbidden:
+		return "Not allowed"
+	}
+	return "That did not work"
 }
 
 func (r *request) loginPath() string {
@@ -185,5 +195,5 @@ func (r *request) confirm(name string) error {
 	if strings.EqualFold(r.typed("confirm"), name) {
 		return nil
 	}
-	return account.At("confirm", hubapi.Errorf(hubapi.CodeInvalid, "", "type %s to confirm", name))
+	return account.At("confirm", hubapi.Errorf(hubapi.CodeInvalid, "", "type “%s” to confirm", name))
 }

@@ -60,4 +60,7 @@ document.addEventListener("keydown", ({ key }) => {
   closeMenus(null);
 });
 localTimes(document);
+// Not scrollIntoView, which would also move the point that Tab starts from.
+const tab = document.querySelector("nav [aria-current]");
+if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - (innerWidth - tab.offsetWidth) / 2;
 document.querySelectorAll("[data-refresh]").forEach(refresh);
