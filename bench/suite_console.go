@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"sandboxd/integration/lab"
 	"sandboxd/internal/hub/console"
 	"sandboxd/internal/hub/store"
 	"sandboxd/internal/hubapi"
@@ -37,7 +36,7 @@ type crowdedHub struct {
 
 // consoleSuite times each page, from the request to its last byte.
 func consoleSuite(r *rig) []table {
-	const dir = lab.Scratch + "/console"
+	const dir = homeDir + "/console"
 	defer os.RemoveAll(dir)
 	h := &crowdedHub{rig: r}
 	defer h.close()
