@@ -19,7 +19,7 @@ const (
 	stockScp = "scp"
 	rsync    = "rsync"
 	// copyLimit bounds one copy. Stock scp takes minutes over small files on a slow link.
-	copyLimit = 10 * time.Minute
+	copyLimit = 20 * time.Minute
 )
 
 // A copySite copies from a folder of near to a folder of far, and back.

@@ -98,7 +98,7 @@ func (s *sender) offerSource(ctx context.Context, index uint32, typed, name stri
 	path, err := s.store.locate(typed)
 	if err != nil {
 		s.wire.sendEvent(Event{Path: typed, Err: err, atSource: true})
-		return nil
+		return nil //nolint:nilerr // it is reported, and the other sources go on
 	}
 	n, err := s.store.stat(path)
 	if err == nil && strings.HasSuffix(typed, "/") {
