@@ -9,7 +9,7 @@ export CGO_ENABLED := 0
 TEST_DEPS := /usr/sbin/nginx:nginx-light curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
 	dbus-daemon:dbus node:nodejs npm:npm /usr/bin/python3:python3 javac:default-jdk-headless \
 	psql:postgresql-client /usr/lib/postgresql/*/bin/initdb:postgresql \
-	bwrap:bubblewrap chromium:chromium systemd-analyze:systemd gdb:gdb strace:strace \
+	rsync:rsync bwrap:bubblewrap chromium:chromium systemd-analyze:systemd gdb:gdb strace:strace \
 	openssl:openssl /usr/lib/python3/dist-packages/requests:python3-requests
 
 AGENTS := @anthropic-ai/claude-code@2.1.328 @openai/codex@0.169.0

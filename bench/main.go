@@ -41,6 +41,7 @@ func suites() []suite {
 		{"scp", scpSuite},
 		{"scp-distant", distantScpSuite},
 		{"scp-scale", scpScaleSuite},
+		{"ssh", sshSuite},
 		{"console", consoleSuite},
 	}
 }

@@ -8,10 +8,12 @@ import (
 	"sandboxd/internal/agent"
 	"sandboxd/internal/cli"
 	"sandboxd/internal/sandbox"
+	"sandboxd/internal/shell"
 )
 
 func main() {
 	sandbox.Init()
 	agent.Init()
+	shell.Init()
 	os.Exit(cli.Main(os.Args[1:]))
 }

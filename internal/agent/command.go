@@ -18,7 +18,11 @@ type CommandError struct {
 func (e CommandError) Error() string { return e.cause.Error() }
 func (e CommandError) Unwrap() error { return e.cause }
 
-func explainCommand(program string, err error) error {
+// NewCommandError returns a CommandError.
+func NewCommandError(status int, cause error) CommandError { return CommandError{status, cause} }
+
+// ExplainCommand turns the error of a program that could not start into a CommandError.
+func ExplainCommand(program string, err error) error {
 	const notRunnable, notFound = 126, 127
 	switch failure, ok := errors.AsType[*netns.Error](err); {
 	case !ok || !failure.Command:

@@ -105,7 +105,7 @@ func (x *second) start(s *Supervisor, r execRequest) (err error) {
 		c.Stdio[i].Fd() // makes the command's end blocking
 	}
 	x.process, err = s.sandbox.Box.Run(c)
-	return explainCommand(args[0], err)
+	return ExplainCommand(args[0], err)
 }
 
 // listen serves the caller until it goes, and then kills the command. A signal

@@ -12,6 +12,7 @@ import (
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/gate"
+	"sandboxd/internal/news"
 	"sandboxd/internal/project"
 	"sandboxd/internal/uplink"
 	"sandboxd/policy"
@@ -38,6 +39,8 @@ type livePolicy struct {
 	mu       sync.Mutex    // held by a reload
 	good     []policy.Rule // from the last load that worked
 	imposed  []policy.Rule // by workspaces; not among the good, since no failure holds up a change to them
+	inForce  []policy.Rule
+	reloaded news.Bell
 	compiled *policy.Policy
 	failure  error // of the last reload
 	cut      int   // connections that no report has counted yet
@@ -47,8 +50,8 @@ type livePolicy struct {
 // read, which was no earlier than started, may have missed it.
 func (l *livePolicy) begin(g *gate.Gate, f *folder, started time.Time) {
 	const coarsest = 2 * time.Second // of file systems' times
-	l.gate, l.folder = g, f
-	if info, err := os.Stat(l.source.Dirs.Rules()); l.ancestors != nil || err == nil && info.ModTime().After(started.Add(-coarsest)) {
+	l.gate, l.folder, l.inForce = g, f, slices.Concat(l.good, l.imposed)
+	if info, err := os.Stat(l.source.Dirs.Rules()); l.ancestors != nil || l.limits.Only != nil || err == nil && info.ModTime().After(started.Add(-coarsest)) {
 		l.seen.Store(1) // which no stamp is
 	}
 	l.begun.Store(true)
@@ -84,7 +87,9 @@ func (l *livePolicy) reload() {
 	} else {
 		l.good = rules
 	}
-	l.compiled = l.limits.Compile(slices.Concat(rules, l.imposed))
+	l.inForce = slices.Concat(rules, l.imposed)
+	l.compiled = l.limits.Compile(l.inForce)
+	l.reloaded.Ring()
 	l.cut += l.gate.SetPolicy(l.compiled)
 }
 

@@ -141,6 +141,8 @@ func (s *Supervisor) loadPolicy() (notices []string, err error) {
 		s.record.Ancestors, s.record.Dir = l.Ancestors, l.Sandbox.Dir
 	} else if s.policy, err = c.Source.Load(); err != nil {
 		return nil, err
+	} else if guest := c.Source.Guest; guest != nil {
+		s.rules.limits = guest.Limits
 	}
 	s.mode = s.policy.Network.Mode.Value
 	s.rules.source, s.rules.started, s.rules.imposed = c.Source, s.policy, s.policy.Imposed
@@ -188,6 +190,7 @@ func (s *Supervisor) controlRoutes() []route {
 		callAllows.route(s.allowsVirtual),
 		s.dialRoute(),
 		callReload.route(s.rules.report),
+		streamBounds.route(s.rules.watchBounds),
 		streamQuestions.route(s.questions),
 		callAnswer.route(s.answer),
 		streamInfo.route(s.watch),
@@ -241,7 +244,7 @@ func (s *Supervisor) run(terminal Terminal) (Outcome, error) {
 	command, finish := s.beginInWorktree(s.config.Command)
 	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(command))
 	s.endChildren()
-	err = errors.Join(explainCommand(s.config.Command[0], err), s.sandbox.Close())
+	err = errors.Join(ExplainCommand(s.config.Command[0], err), s.sandbox.Close())
 	outcome := Outcome{Status: status, Warnings: append(s.Notices(), finish(err)...)}
 	outcome.Denials, outcome.Unlisted = s.sandbox.Gate.Denials()
 	if s.mode == policy.ModeLearn {

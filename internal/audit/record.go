@@ -62,7 +62,6 @@ type Record struct {
 	Detail  string    `json:"detail,omitempty"`  // the reason, for people
 	Fix     string    `json:"fix,omitempty"`     // the flag that would allow a denial
 	Command string    `json:"command,omitempty"` // what the owner can run to the same end, without a restart
-	Summary string    `json:"summary,omitempty"` // what a shell or a transfer did, at its end
 	Error   string    `json:"error,omitempty"`
 	*Usage            // set in End records only
 }
@@ -92,7 +91,7 @@ func Text(s string) string {
 func (r *Record) clean() {
 	for _, field := range []*string{
 		&r.Method, &r.Path, &r.Secret,
-		&r.Agent, &r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Summary, &r.Error,
+		&r.Agent, &r.Host, &r.Reason, &r.Rule, &r.Address, &r.Route, &r.Via, &r.Detail, &r.Fix, &r.Command, &r.Error,
 	} {
 		*field = Text(*field)
 	}
@@ -151,8 +150,6 @@ func decode(line string) (r Record, ok bool) {
 			r.Fix = value.Str
 		case "command":
 			r.Command = value.Str
-		case "summary":
-			r.Summary = value.Str
 		case "error":
 			r.Error = value.Str
 		case "bytes_sent":

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 	"sandboxd/internal/hint"
 	"sandboxd/internal/printable"
 	"sandboxd/internal/sandbox"
+	"sandboxd/internal/serving"
 )
 
 func newLog(out *output) *cobra.Command {
@@ -117,8 +119,8 @@ func describeRecord(r *audit.Record) string {
 		event = "end"
 		text = fmt.Sprintf("sent %s, received %s in %s", byteSize(r.BytesSent), byteSize(r.BytesReceived),
 			time.Duration(r.DurationMS)*time.Millisecond)
-		if r.Summary != "" {
-			text += "; " + r.Summary
+		if slices.Contains(serving.Kinds(), serving.Kind(r.Route)) {
+			text += "; " + r.Detail
 		}
 	case r.Kind == audit.Request:
 		event, text = "http", r.Method+" "+r.Path

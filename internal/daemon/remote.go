@@ -3,16 +3,19 @@ package daemon
 import (
 	"context"
 	"net"
+	"os"
 
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/remote"
 	"sandboxd/internal/serving"
+	"sandboxd/internal/sshd"
 )
 
 // remotePart carries shells, transfers and requests about agents between machines.
 func (d *daemon) remotePart() (part, error) {
 	host := remote.New(d.Dirs, d.machine)
 	host.Handle(serving.Files, remote.ServeFiles)
+	host.Handle(serving.SSH, (&sshd.Server{Environ: os.Environ(), Log: d.log}).Serve)
 	return part{name: "remote", run: host.Run, routes: []localapi.Route{
 		remote.Stream.Route(func(ctx context.Context, c localapi.Caller, call remote.Call) (net.Conn, error) {
 			conn, err := host.Open(ctx, c, call)

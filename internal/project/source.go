@@ -30,6 +30,7 @@ type Source struct {
 	Flags   []policy.Flag
 	// Registries holds what package tools said, by the name of their preset.
 	Registries map[string]registry.Answer
+	Guest      *Guest // set if another machine asked for the sandbox
 }
 
 // Document is a policy file as it was read.
@@ -102,6 +103,9 @@ func (s Source) Load() (policy.File, error) {
 	added, err := s.Added()
 	merged := policy.Merge(file, added)
 	merged.Files.Etc = file.Files.Etc
+	if s.Guest != nil {
+		merged = s.Guest.limit(merged)
+	}
 	if err == nil {
 		merged.Imposed, err = uplink.Imposed(s.Dirs)
 	}

@@ -61,25 +61,53 @@ func (h *Host) Open(ctx context.Context, c localapi.Caller, call Call) (net.Conn
 	}
 	e.record.Host = to.Name
 
+	r, kept, stop := request{Purpose: call.Purpose, Flags: call.Flags}, context.Background(), func() {}
+	if !c.Owner && call.Kind == serving.SSH {
+		if r.Bounds, kept, stop, err = watchBounds(self); err != nil {
+			return nil, err
+		}
+	}
+	conn, err := dial(ctx, w, by, to, call.Kind, r)
+	if err = e.outcome(reason, err); err != nil {
+		if stop(); conn != nil {
+			_ = duplex.Abort(conn) // nobody else has it, so this cannot fail
+		}
+		return nil, err
+	}
+	carried := handoff.Carry(conn, func(t handoff.Total) {
+		cause := cutIf(t.Aborted)
+		if errors.Is(context.Cause(kept), errTightened) {
+			cause = errTightened
+		}
+		e.end(t.Written, t.Read, cause)
+		stop()
+	})
+	context.AfterFunc(kept, func() { _ = carried.Abort() }) // fails only if it has ended
+	return carried, nil
+}
+
+func dial(ctx context.Context, w *uplink.Workspace, by uplink.Agent, to uplink.Peer, kind serving.Kind, r request) (net.Conn, error) {
 	dialling, cancel := context.WithTimeoutCause(ctx, answerPatience,
 		localapi.Errorf(localapi.Unavailable, "the machine %s does not answer", to.Name).WithHint("see 'sandboxd daemon status' there"))
 	defer cancel()
-	conn, err := requestOf(call.Kind).Dial(dialling, w, by, to.ID, request{call.Purpose, call.Flags})
+	conn, err := requestOf(kind).Dial(dialling, w, by, to.ID, r)
 	if err != nil && dialling.Err() != nil {
 		err = context.Cause(dialling)
 	}
-	if errors.Is(err, fs.ErrPermission) {
-		return nil, e.deny("refused", err)
-	} else if err != nil {
-		e.record.Error = err.Error()
-		_ = e.allow(reason) // nothing is let through either way
-		return nil, err
+	return conn, err
+}
+
+// outcome logs how a call went. One that cannot be logged fails.
+func (e *entry) outcome(reason string, err error) error {
+	switch {
+	case err == nil:
+		return e.allow(reason)
+	case errors.Is(err, fs.ErrPermission):
+		return e.deny("refused", err)
 	}
-	if err := e.allow(reason); err != nil {
-		_ = duplex.Abort(conn) // nobody else has it, so this cannot fail
-		return nil, err
-	}
-	return handoff.Carry(conn, func(t handoff.Total) { e.end(t.Written, t.Read, cutIf(t.Aborted)) }), nil
+	e.record.Error = err.Error()
+	_ = e.allow(reason) // nothing is let through either way
+	return err
 }
 
 func cutIf(aborted bool) error {

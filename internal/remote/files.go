@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"io"
 	"net"
 
 	"sandboxd/internal/transfer"
@@ -13,6 +14,13 @@ func ServeFiles(v *Visit, conn net.Conn) error {
 		MayForce: v.Unsandboxed || v.Caller.Local && v.Caller.Agent.Owner(),
 	}
 	session, err := server.Serve(v.Context(), conn)
+	v.Describe(session.String())
+	return err
+}
+
+// ServeSFTP serves a visit of serving.Files to OpenSSH's clients.
+func ServeSFTP(v *Visit, conn io.ReadWriteCloser) error {
+	session, err := transfer.Server{Host: transfer.HostOf(v.host.dirs), Root: v.Root}.ServeSFTP(v.Context(), conn)
 	v.Describe(session.String())
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"sandboxd/internal/agent"
 	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/localapi"
@@ -32,8 +33,9 @@ type Call struct {
 
 // request is what one daemon sends another.
 type request struct {
-	Purpose string   `json:"purpose,omitempty"`
-	Flags   []string `json:"flags,omitempty"`
+	Purpose string       `json:"purpose,omitempty"`
+	Flags   []string     `json:"flags,omitempty"`
+	Bounds  agent.Bounds `json:"bounds,omitzero"` // of an agent that asks for a shell
 }
 
 func requestOf(kind serving.Kind) uplink.Kind[request] { return uplink.Kind[request](kind) }
@@ -77,10 +79,9 @@ const port = 22
 
 // entry is a visit in the log.
 type entry struct {
-	write   func(audit.Record) error
-	record  audit.Record
-	began   time.Time
-	summary string
+	write  func(audit.Record) error
+	record audit.Record
+	began  time.Time
 }
 
 // newEntry numbers it by the clock, so that no number comes again after a restart.
@@ -109,7 +110,6 @@ func (e *entry) deny(reason string, cause error) error {
 
 func (e *entry) end(sent, received int64, err error) {
 	r := e.record
-	r.Summary = e.summary
 	r.Usage = &audit.Usage{BytesSent: sent, BytesReceived: received, DurationMS: time.Since(e.began).Milliseconds()}
 	if err != nil {
 		r.Error = err.Error()

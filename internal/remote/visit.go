@@ -30,8 +30,9 @@ type Visit struct {
 	request   request
 	kind      serving.Kind
 	// carrier marks an SSH connection, which may carry shells or files, and is
-	// admitted for either. Only the visits within it are logged.
+	// admitted for either.
 	carrier bool
+	quiet   bool           // only a refusal is logged
 	widest  serving.Policy // what its flags were checked against
 	entry   *entry
 
@@ -44,7 +45,8 @@ type Visit struct {
 // context ends or serve fails, and otherwise closed when serve returns.
 func (h *Host) Handle(kind serving.Kind, serve func(v *Visit, conn net.Conn) error) {
 	requestOf(kind).Handle(h.machine, func(ctx context.Context, call *uplink.Call, r request) error {
-		v := &Visit{Caller: call.Caller, host: h, workspace: call.Workspace, request: r, kind: kind, carrier: kind == serving.SSH}
+		v := &Visit{Caller: call.Caller, host: h, workspace: call.Workspace, request: r, kind: kind}
+		v.carrier, v.quiet = kind == serving.SSH, kind == serving.SSH
 		if err := v.begin(ctx, r.Purpose); err != nil {
 			return err
 		}
@@ -68,15 +70,26 @@ func (h *Host) Handle(kind serving.Kind, serve func(v *Visit, conn net.Conn) err
 
 // Begin admits and logs a visit within this one, which must be ended with End.
 func (v *Visit) Begin(kind serving.Kind, purpose string) (*Visit, error) {
-	inner := &Visit{Caller: v.Caller, host: v.host, workspace: v.workspace, request: v.request, kind: kind}
+	inner := v.within(kind)
 	return inner, inner.begin(v.ctx, purpose)
+}
+
+// Hold is Begin without a record, for something that several visits share.
+func (v *Visit) Hold(kind serving.Kind) (*Visit, error) {
+	inner := v.within(kind)
+	inner.quiet = true
+	return inner, inner.begin(v.ctx, "")
+}
+
+func (v *Visit) within(kind serving.Kind) *Visit {
+	return &Visit{Caller: v.Caller, host: v.host, workspace: v.workspace, request: v.request, kind: kind}
 }
 
 func (v *Visit) begin(ctx context.Context, purpose string) error {
 	v.entry = v.host.newEntry(func(r audit.Record) error { return v.workspace.Log(v.Caller, r) }, v.workspace.Self().Name, v.kind, purpose)
 	v.ctx, v.cancel = context.WithCancelCause(ctx)
 	err := v.admit()
-	if err == nil {
+	if err == nil && !v.quiet {
 		err = v.checkRoot()
 	}
 	reason := "failed"
@@ -86,7 +99,7 @@ func (v *Visit) begin(ctx context.Context, purpose string) error {
 	switch {
 	case err != nil:
 		err = v.entry.deny(reason, err)
-	case v.carrier:
+	case v.quiet:
 	case v.Unsandboxed && v.kind == serving.SSH:
 		v.entry.record.Detail += " (not sandboxed)"
 		err = v.entry.allow("served-unsandboxed")
@@ -159,15 +172,12 @@ func (v *Visit) checkRoot() error {
 // Context ends when the caller goes or the owner withdraws the visit's terms.
 func (v *Visit) Context() context.Context { return v.ctx }
 
-// Note says what the visit did, for the record of its end.
-func (v *Visit) Note(summary string) { v.entry.summary = summary }
-
 // End logs how many bytes the caller sent and received, and any failure.
 func (v *Visit) End(sent, received int64, err error) {
 	if cause := context.Cause(v.ctx); err != nil && errors.Is(cause, ErrWithdrawn) {
 		err = cause
 	}
-	if !v.carrier {
+	if !v.quiet {
 		v.entry.end(sent, received, err)
 	}
 	v.leave()

@@ -43,6 +43,11 @@ func (c *Console) Close() {
 	}
 }
 
+// IsTerminal reports whether f is one.
+func IsTerminal(f *os.File) bool {
+	return control(f, func(fd int) error { _, err := unix.IoctlGetTermios(fd, unix.TCGETS); return err }) == nil
+}
+
 // SizeOf returns the size of the first of files that is a terminal, or zero.
 func SizeOf(files ...*os.File) (size Size) {
 	for _, f := range files {
