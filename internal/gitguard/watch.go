@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/signal"
-	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"sandboxd/internal/dnotify"
 	"sandboxd/netns"
 )
 
@@ -23,48 +20,6 @@ const (
 	restFactor = 10
 	maxRest    = 250 * time.Millisecond
 )
-
-// The events of fcntl(F_NOTIFY), from linux/fcntl.h.
-const (
-	onModify  = 0x02
-	onEntries = 0x04 | 0x08 | 0x10 | 0x20 // create, delete, rename, change of mode
-)
-
-// alarms asks the kernel for one SIGIO at the next change in each folder.
-// Unlike inotify, dnotify has no quota for sandboxes to share and costs nothing
-// to close. It names no file, but a survey needs none.
-type alarms []int
-
-// set reports whether every folder that exists is covered.
-func (a *alarms) set(folders map[string]bool) bool {
-	const most = 1024 // descriptors
-	a.clear()
-	for _, dir := range slices.Sorted(maps.Keys(folders)) { // parents first: they announce what replaces a child
-		fd, err := open(dir, unix.O_RDONLY|unix.O_DIRECTORY)
-		if missing(err) {
-			continue
-		}
-		if err != nil {
-			return false
-		}
-		*a = append(*a, fd)
-		events := onEntries
-		if folders[dir] {
-			events |= onModify
-		}
-		if _, err := unix.FcntlInt(uintptr(fd), unix.F_NOTIFY, events); err != nil || len(*a) == most {
-			return false
-		}
-	}
-	return true
-}
-
-func (a *alarms) clear() {
-	for _, fd := range *a {
-		unix.Close(fd)
-	}
-	*a = nil
-}
 
 // keepWatch returns nil when ctx ends, or else why the sandbox must. It gives
 // each sound survey to respond, which may ask for another.
@@ -80,14 +35,11 @@ func (g *Guard) keepWatch(ctx context.Context, respond func(*survey) (again bool
 	if len(g.Roots) == 0 || !wait(time.After(settleIn), nil) {
 		return nil
 	}
-	changed := make(chan os.Signal, 1)
-	signal.Notify(changed, unix.SIGIO)
-	defer signal.Stop(changed)
-	var a alarms
-	defer a.clear()
+	watch := dnotify.New()
+	defer watch.Close()
 	for watches := g.initial.watches; ; {
 		began := time.Now()
-		covered := a.set(watches)
+		covered := watch.Arm(watches)
 		g.mu.Lock()
 		s := g.look(true)
 		g.mu.Unlock()
@@ -104,7 +56,7 @@ func (g *Guard) keepWatch(ctx context.Context, respond func(*survey) (again bool
 		if !covered || s.restive {
 			poll = time.After(pollEvery)
 		}
-		if !wait(time.After(min(restFactor*time.Since(began), maxRest)), nil) || !again && !wait(poll, changed) {
+		if !wait(time.After(min(restFactor*time.Since(began), maxRest)), nil) || !again && !wait(poll, watch.Changed()) {
 			return nil
 		}
 	}

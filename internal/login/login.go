@@ -24,10 +24,6 @@ import (
 	"sandboxd/policy"
 )
 
-// interval is how often a running sandbox looks for changes. Watching would
-// take one of the 128 inotify instances that all of a user's programs share.
-const interval = 500 * time.Millisecond
-
 // Sharer shares one home's logins. It is for one goroutine at a time.
 type Sharer struct {
 	store, home string
@@ -66,25 +62,6 @@ func (s *Sharer) Sync() (notices []string) {
 		}
 	}
 	return notices
-}
-
-// Serve carries a refreshed token between running sandboxes, until ctx ends.
-func (s *Sharer) Serve(ctx context.Context) error {
-	if len(s.files) == 0 {
-		return nil
-	}
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-			for _, f := range s.files {
-				_ = s.sync(f) // it may be half written; the last Sync reports what lasts
-			}
-		}
-	}
 }
 
 func (s *Sharer) sync(f *file) error {
