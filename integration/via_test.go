@@ -170,7 +170,7 @@ func TestViaKeepsTheAddressGuard(t *testing.T) {
 	h.DNS.Set("mixed.example.com", lab.FarIP, "127.0.0.1")
 	h.DNS.Set("local.example.com", "127.0.0.1")
 	flags := []string{"--via", "alice@" + proxyAddress, "--allow", "*.example.com:7000,wiki:7000," + lab.FarIP + ":7000"}
-	s := h.sandbox(flags...)
+	s := h.sandbox(append(flags, "--via-resolve", "proxy")...)
 	s.reaches(api, 7000)
 	for _, name := range []string{"local.example.com", "mixed.example.com"} {
 		s.cannotReach(name, 7000)
@@ -183,6 +183,40 @@ func TestViaKeepsTheAddressGuard(t *testing.T) {
 	s.reaches("mixed.example.com", 7000)
 	s.cannotReach(hiddenName, 7000)
 	wantEqual(t, "asked of the proxy", p.asked.String(), api+":7000\n"+lab.FarIP+":7000\n")
+}
+
+func TestViaIsSentTheAddressThatWasChecked(t *testing.T) {
+	eachProxyScheme(t, func(t *testing.T, h *host, p *companyProxy, via string) {
+		h.site(7000, echo)
+		h.DNS.Set("mixed.example.com", "127.0.0.1", lab.FarIP)
+		h.sandbox("--via", via, "--allow", "*.example.com:7000,"+lab.FarIP+":7000").reaches("mixed.example.com", 7000)
+		wantEqual(t, "asked of the proxy", p.asked.String(), lab.FarIP+":7000\n")
+	})
+}
+
+func TestProxyThatTakesOnlyNamesIsExplained(t *testing.T) {
+	h := newHost(t)
+	h.nameSites()
+	h.serveHTTP(lab.OtherFarIP, 3128, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) })
+	s := h.sandbox("--via", proxyAddress, "--allow-private", api)
+	s.cannotReach(api, 443)
+	wantContains(t, s.wait().ok().stderr, "403 Forbidden for the address "+lab.FarIP, "--via-resolve proxy")
+}
+
+func TestAskAndLearnWorkThroughAProxy(t *testing.T) {
+	eachWay(t, []way{shortcut, proxyEnv}, func(t *testing.T, h *host) {
+		p := h.companyProxy()
+		h.serveHTTP(lab.FarIP, 80, hello)
+		h.runFlags = append(h.runFlags, "--via", "alice@"+proxyAddress)
+		ends := h.fetcher().fetch(hiddenName)
+		q := h.awaitQuestion()
+		wantEqual(t, "asked of the proxy before the answer", p.asked.String(), "")
+		h.sandboxd("approve", q.ID).ok()
+		ends("got")
+		r := h.run("--mode", "learn", "--", "probe", "get", "http://"+hiddenName).ok()
+		wantContains(t, r.stderr, "allow = [\n  \""+hiddenName+":80\",\n]")
+		wantEqual(t, "asked of the proxy", p.asked.String(), strings.Repeat(hiddenName+":80\n", 2))
+	})
 }
 
 func TestViaIsBypassedByNameByAddressAndForLocalhost(t *testing.T) {
@@ -199,7 +233,7 @@ func TestViaIsBypassedByNameByAddressAndForLocalhost(t *testing.T) {
 		s.reaches(name, 7000)
 	}
 	s.cannotReach("denied.example.org", 7000)
-	wantEqual(t, "asked of the proxy", p.asked.String(), other+":7000\n")
+	wantEqual(t, "asked of the proxy", p.asked.String(), lab.FarIP+":7000\n")
 }
 
 func TestViaFromTheUserPolicyIsTurnedOffByFlag(t *testing.T) {
@@ -209,7 +243,7 @@ func TestViaFromTheUserPolicyIsTurnedOffByFlag(t *testing.T) {
 	h.write(h.state+"/config/policy.toml", "[network]\nvia = \"http://alice@"+proxyAddress+"\"\n")
 	h.sandbox("--allow-private", api+":7000").reaches(api, 7000)
 	h.sandbox("--allow-private", other+":7000", "--via", "none").reaches(other, 7000)
-	wantEqual(t, "asked of the proxy", p.asked.String(), api+":7000\n")
+	wantEqual(t, "asked of the proxy", p.asked.String(), lab.FarIP+":7000\n")
 }
 
 func TestFailedConnectionSuggestsViaAndNeverUsesItUnasked(t *testing.T) {

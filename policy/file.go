@@ -88,7 +88,7 @@ func (f *File) keys() []key {
 		{"network.pool", "--pool", textOf(&n.Pool, netip.MustParsePrefix(fakeRange), parsePool)},
 		{"network.via", "--via", textOf(&n.Via, Proxy{}, parseProxy)},
 		{"network.via_bypass", "--via-bypass", listOf(&n.ViaBypass, rulesOf(Deny))},
-		{"network.via_resolve", "--via-resolve", choiceOf(&n.ViaResolve, ResolveAtProxy, ResolveLocally)},
+		{"network.via_resolve", "--via-resolve", choiceOf(&n.ViaResolve, ResolveAuto, ResolveAtProxy, ResolveLocally)},
 		{"network.workspace", "--workspace", textOf(&n.Workspace, "", parseWorkspace)},
 		{"ports.publish", "--publish", numeric{listOf(&f.Ports.Publish, grantsOf(parsePublish))}},
 		{"ports.host", "--host-port", numeric{listOf(&f.Ports.Host, grantsOf(parseHostGrant))}},

@@ -32,6 +32,7 @@ type Resolver string
 
 // The resolvers.
 const (
+	ResolveAuto    Resolver = "auto"  // as local if the name resolves here, and else as proxy
 	ResolveAtProxy Resolver = "proxy" // it is sent the name
 	ResolveLocally Resolver = "local" // it is sent an address that the guard has passed
 )

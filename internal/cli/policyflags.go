@@ -42,7 +42,7 @@ func (p *policyFlags) register(set *pflag.FlagSet) {
 		{"host-port", "let the command reach this `port` of the host's localhost"},
 		{"via", "send allowed connections through the http, https or socks5 proxy at this `URL`, or none"},
 		{"via-bypass", "connect directly to allowed hosts that match this `rule`"},
-		{"via-resolve", "`who` picks a name's address: proxy (the default), or local to send it only checked addresses"},
+		{"via-resolve", "`what` the proxy is sent: auto (a checked address, or the name if it has none here), proxy (always the name) or local (never)"},
 		{"workspace", "find virtual hosts in the workspace of this `name`, and not the default one"},
 		{"timeout", "end the command after this `duration`, such as 30m, with status 124"},
 		{"memory", "cap memory at this `size`, such as 2G"},

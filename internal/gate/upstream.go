@@ -31,9 +31,9 @@ func (d Denial) Failed() bool {
 // sends them all directly.
 type Upstream struct {
 	Proxy *upstream.Proxy
-	// Addresses sends the proxy only addresses that the guard has passed. It is
-	// otherwise sent names, since that is what companies' proxies filter by.
-	Addresses bool
+	// Resolve says when the proxy is sent a name, which it looks up again,
+	// in place of an address that the guard has passed.
+	Resolve policy.Resolver
 	// Flag is suggested when a connection fails for want of the proxy that the
 	// user's Variable names.
 	Flag, Variable string
@@ -44,7 +44,7 @@ func (u Upstream) proxies(target policy.Target, addrs []netip.Addr) bool {
 	return u.Proxy != nil && !u.Proxy.Bypasses(target) && !slices.ContainsFunc(addrs, func(addr netip.Addr) bool {
 		at, _ := policy.NewTarget(addr.String(), target.Port()) // an address with a zone is link-local
 		// A name that is loopback here may mean a real host to the proxy.
-		return addr.Zone() != "" || u.Proxy.Bypasses(at) && (u.Addresses || !addr.IsLoopback())
+		return addr.Zone() != "" || u.Proxy.Bypasses(at) && (u.Resolve != policy.ResolveAtProxy || !addr.IsLoopback())
 	})
 }
 
@@ -52,7 +52,7 @@ func (u Upstream) proxies(target policy.Target, addrs []netip.Addr) bool {
 // cannot resolve. A single label can only be a private host.
 func (u Upstream) resolvesFor(d policy.Decision) bool {
 	private := d.Rule != nil && d.Rule.Kind == policy.AllowPrivate
-	return u.proxies(d.Target, nil) && !u.Addresses && (strings.Contains(d.Target.Name(), ".") || private)
+	return u.proxies(d.Target, nil) && u.Resolve != policy.ResolveLocally && (strings.Contains(d.Target.Name(), ".") || private)
 }
 
 // reached is a connection that has been made, and why it could be.
@@ -78,7 +78,7 @@ func (g *Gate) reach(ctx context.Context, f *flight) (reached, audit.Record, err
 	passed := slices.DeleteFunc(slices.Clone(addrs), refused)
 	proxied := g.upstream.proxies(d.Target, passed)
 	// A proxy that is given the name may pick any of its addresses.
-	byName := proxied && !g.upstream.Addresses && d.Target.Name() != ""
+	byName := proxied && d.Target.Name() != "" && (len(addrs) == 0 || g.upstream.Resolve == policy.ResolveAtProxy)
 	if i := slices.IndexFunc(addrs, refused); i >= 0 && (byName || len(passed) == 0) {
 		return reached{}, audit.Record{}, g.deny(record(guard(addrs[i])))
 	}
@@ -108,6 +108,9 @@ func (g *Gate) reach(ctx context.Context, f *flight) (reached, audit.Record, err
 	r := record(why.decision)
 	if proxied {
 		r.Via = g.upstream.Proxy.String()
+	}
+	if !byName && d.Target.Name() != "" && errors.Is(result.err, upstream.ErrDeclined) {
+		result.err = fmt.Errorf("%w for the address %s; if it takes only names, add --via-resolve proxy", result.err, result.addr)
 	}
 	if result.err != nil {
 		return reached{}, r, g.failToReach(ctx, d.Target, r, began, result.err)

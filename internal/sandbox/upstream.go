@@ -18,7 +18,7 @@ func findUpstream(ctx context.Context, c Config) (u gate.Upstream, err error) {
 		}
 		return u, nil
 	}
-	u.Addresses = n.ViaResolve.Value == policy.ResolveLocally
+	u.Resolve = n.ViaResolve.Value
 	if u.Proxy, err = upstream.New(n.Via.Value, n.ViaBypass, c.Environ.Lookup); err == nil {
 		err = u.Proxy.Check(ctx)
 	}

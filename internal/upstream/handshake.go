@@ -19,6 +19,9 @@ import (
 // The errors here continue a sentence that starts with the proxy. They quote
 // none of its words, which could repeat the password.
 
+// ErrDeclined is matched when the proxy has taken any login, and gives no tunnel.
+var ErrDeclined = errors.New("answered")
+
 // maxAnswer bounds the head of a proxy's answer.
 const maxAnswer = 64 << 10
 
@@ -43,7 +46,7 @@ func (p *Proxy) askHTTP(conn net.Conn, target string) error {
 		case response.StatusCode == http.StatusProxyAuthRequired:
 			return p.loginError(response.Header.Values("Proxy-Authenticate"))
 		}
-		return fmt.Errorf("answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		return fmt.Errorf("%w %d %s", ErrDeclined, response.StatusCode, http.StatusText(response.StatusCode))
 	}
 }
 
@@ -86,7 +89,7 @@ func (p *Proxy) askSOCKS(conn net.Conn, target string) error {
 	case replied && reply == "connection refused":
 		return fmt.Errorf("answered: %w", syscall.ECONNREFUSED)
 	case replied:
-		return errors.New("answered: " + reply)
+		return fmt.Errorf("%w: %s", ErrDeclined, reply)
 	case strings.Contains(reply, "authentication"), strings.Contains(reply, "username/password"):
 		return p.loginError(nil)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"sandboxd/internal/duplex"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/printable"
 	"sandboxd/policy"
 )
 
@@ -145,11 +146,7 @@ func Suggest(getenv func(string) string) (flag, variable string) {
 		if err != nil {
 			return "--via PROXY_URL", variable
 		}
-		url := server.String()
-		if strings.Contains(url, "[") {
-			url = "'" + url + "'"
-		}
-		return "--via " + url + note, variable
+		return "--via " + printable.Word(server.String()) + note, variable
 	}
 	return "", ""
 }
