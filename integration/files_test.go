@@ -216,3 +216,13 @@ func TestScratchFoldersHaveLimits(t *testing.T) {
 	}
 	wantEqual(t, "writable folders in memory", limited, 4)
 }
+
+func TestEtcThatCannotBeListedStopsTheStart(t *testing.T) {
+	h := newHost(t)
+	if os.Getuid() == 0 {
+		return // root can list any folder
+	}
+	h.mountTmpfs("/etc", "64k")
+	h.do(func() error { return os.Chmod("/etc", 0o111) })
+	wantContains(t, h.sh("true").exits(125).stderr, "open /etc: permission denied", "755")
+}

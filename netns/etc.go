@@ -38,7 +38,7 @@ func configuration(own map[string][]byte) ([]Mount, error) {
 		folders = append(append(folders, others...), "/usr/etc", "/usr/local/etc")
 	}
 	for _, dir := range folders {
-		if resolved, err := filepath.EvalSymlinks(dir); err != nil || resolved != dir {
+		if resolved, err := filepath.EvalSymlinks(dir); dir != "/etc" && (err != nil || resolved != dir) {
 			continue
 		}
 		kept, err := s.list(unix.AT_FDCWD, dir)
@@ -85,6 +85,9 @@ func (s sieve) list(parent int, dir string) (l listing, err error) {
 		name = filepath.Base(dir)
 	}
 	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil && dir == "/etc" { // few programs work without it, and none would say why
+		return l, &Error{Message: "open /etc: " + err.Error(), Advice: "/etc must be a folder, not a link, that this user can list: its usual mode is 755"}
+	}
 	if errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
 		return listing{changed: true}, nil
 	}
