@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"sandboxd/integration/lab"
 )
@@ -50,6 +53,27 @@ func TestGoPresetUsesTheUsersProxy(t *testing.T) {
 	h.write("app.go", "package app\nimport \"example.com/pad\"\nconst Width = pad.Width\n")
 	h.sh("go build -mod=mod . && go env GOPROXY", "--preset", "go").prints("http://" + api + "|direct")
 	h.logged("allow", api, 80)
+}
+
+func TestRegistryOnLocalhostBecomesAHostPort(t *testing.T) {
+	eachWay(t, []way{shortcut, proxyEnv}, func(t *testing.T, h *host) {
+		h.need("go")
+		h.serveHTTP("127.0.0.1", 3000, goProxy(t))
+		next := h.serveHTTP("127.0.0.1", 3001, hello)
+		h.env = append(h.env, "GOPROXY=http://localhost:3000", "GOSUMDB=off")
+		h.sh("go mod download example.com/pad@v1.0.0 && ! probe get http://localhost:3001", "--preset", "go").ok()
+		next.wantAccepts(0)
+	})
+}
+
+func TestTokenInARegistrysPathStaysOutside(t *testing.T) {
+	h := newHost(t)
+	h.need("go")
+	const token = "Kx7pQm2RtYw9LbNc"
+	h.env = append(h.env, "GOPROXY=https://"+api+"/"+token+"/acme")
+	r := h.sh("env", "--preset", "go").exits(125)
+	wantContains(t, r.stderr, "token in its path", "--env")
+	wantLacks(t, r.stdout+r.stderr, token)
 }
 
 func TestAptPresetAllowsItsSources(t *testing.T) {
@@ -158,4 +182,26 @@ func TestInitProposesAPolicyAndKeepsAnExistingOne(t *testing.T) {
 	h.sandboxd("policy", "check", "index.crates.io:443").ok()
 	h.sandboxd("policy", "check", "pypi.org:443").exits(1)
 	wantContains(t, h.sandboxd("policy", "init").exits(1).stderr, "exists already")
+}
+
+func TestSandboxWithLoginsSleepsWhileIdle(t *testing.T) {
+	h := newHost(t)
+	s := h.sandbox("--preset", "claude,codex")
+	switches := func() string {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", s.pid())) // the pattern is valid
+		var all []byte
+		for _, path := range threads {
+			data, _ := os.ReadFile(path) // the thread may have ended
+			all = append(all, data...)
+		}
+		if all == nil {
+			skip(t, "the kernel keeps no scheduler statistics")
+		}
+		return string(all)
+	}
+	eventually(t, "a second in which no thread ran", func() bool {
+		before := switches()
+		time.Sleep(time.Second)
+		return switches() == before
+	})
 }

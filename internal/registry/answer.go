@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"sandboxd/internal/hint"
 	"sandboxd/policy"
 )
 
@@ -26,18 +27,31 @@ type draft struct {
 	env, hostPorts        []string
 }
 
-// add allows a registry, and returns its URL without user, password or query.
-// One that the user chose, unlike a tool's default, may be a private mirror.
+// add allows a registry, and returns the URL that the sandbox is given for it.
 func (d *draft) add(address string, chosen bool) (string, error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return "", errors.New("a registry's address is not an http or https URL") // quoting it might show a password
+	u, err := d.allow(address, chosen)
+	if err != nil {
+		return "", err
+	}
+	if holdsToken(u.Path) {
+		return "", hint.Wrap(fmt.Errorf("the URL of the registry %s seems to have a token in its path, which the sandbox could read", u.Host),
+			"use its URL without the token; or, in place of the preset, allow the host and pass the URL on purpose with --env")
 	}
 	u.User, u.RawQuery, u.Fragment = nil, "", ""
+	return u.String(), nil
+}
+
+// allow adds a registry's rule. One that the user chose, unlike a tool's
+// default, may be a private mirror.
+func (d *draft) allow(address string, chosen bool) (*url.URL, error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return nil, errors.New("a registry's address is not an http or https URL") // quoting it might show a password
+	}
 	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	target, err := policy.ParseTarget(net.JoinHostPort(u.Hostname(), port))
 	if err != nil {
-		return "", fmt.Errorf("the registry %s: %w", u.Host, err)
+		return nil, fmt.Errorf("the registry %s: %w", u.Host, err)
 	}
 	rule := net.JoinHostPort(target.Host(), port)
 	switch {
@@ -48,7 +62,7 @@ func (d *draft) add(address string, chosen bool) (string, error) {
 	default:
 		d.public = append(d.public, rule)
 	}
-	return u.String(), nil
+	return u, nil
 }
 
 func (d *draft) answer() Answer {

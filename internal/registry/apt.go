@@ -36,7 +36,7 @@ func askApt(s session) (Answer, error) {
 			if !strings.HasPrefix(address, "http") { // a disc or a folder
 				continue
 			}
-			if _, err := d.add(address, true); err != nil {
+			if _, err := d.allow(address, true); err != nil {
 				return Answer{}, err
 			}
 		}

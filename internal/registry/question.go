@@ -20,7 +20,7 @@ import (
 )
 
 // revision changes when the same question would get another Answer.
-const revision = 1
+const revision = 2
 
 // tool is how to ask one package tool.
 type tool struct {
