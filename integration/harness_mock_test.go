@@ -120,13 +120,20 @@ func (h *host) serveTLS(ip string, port int, handler http.HandlerFunc, protocols
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(h.t, err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "lab"}, DNSNames: []string{"*.example.com", "github.com", "*.github.com"},
+		Subject:   pkix.Name{CommonName: "lab"},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	root, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	check(h.t, err)
-	h.write(caFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+	h.write(caFile, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root})))
+	// rustls, which Codex uses, takes no authority's certificate for a server's.
+	leaf := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "lab server"}, DNSNames: []string{"*.example.com", "github.com", "*.github.com"},
+		NotBefore: template.NotBefore, NotAfter: template.NotAfter, KeyUsage: x509.KeyUsageDigitalSignature,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, leaf, template, key.Public(), key)
+	check(h.t, err)
 	config := &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}}
 	config.NextProtos = slices.Concat(protocols, []string{"http/1.1"})
 	return h.listen(ip, port, func(m *mock) { serveWeb(tls.NewListener(m, config), handler) })
