@@ -156,7 +156,8 @@ func TestAgentCannotChangeItsOwnPolicy(t *testing.T) {
 	h := newHost(t)
 	h.need("curl")
 	server := h.site(443, echo)
-	for _, command := range []string{"policy allow " + api, "policy deny x.example", "policy remove x.example", "policy reload", "approve", "approve abc", "reject abc"} {
+	for _, command := range []string{"policy allow " + api, "policy deny x.example", "policy remove x.example", "policy reload",
+		"policy trust", "policy init", "port add 3000", "port delete 3000", "approve", "approve abc", "reject abc"} {
 		wantContains(t, h.sh("sandboxd "+command).exits(1).stderr, "must be run outside the sandbox")
 	}
 	wantContains(t, h.sh("sandboxd policy show").ok().stderr, "not visible from inside")

@@ -97,7 +97,7 @@ func (s Scope) Remove(ctx context.Context, rules []policy.Rule) ([]Reach, error)
 				"'sandboxd policy show' says where each rule comes from; one from a flag, a file or a preset is overridden with 'sandboxd policy deny'")
 		}
 	}
-	if _, err := project.RemoveRules(store, key, rules...); err != nil {
+	if err := project.RemoveRules(store, key, rules...); err != nil {
 		return nil, err
 	}
 	return s.Reload(ctx)

@@ -50,6 +50,14 @@ func usual(home string) Dirs {
 	return Dirs{Home: home, Config: xdg("XDG_CONFIG_HOME", ".config"), State: xdg("XDG_STATE_HOME", ".local/state")}
 }
 
+// StateError explains a failure to use the state folder. A nil err stays nil.
+func StateError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return hint.Wrap(fmt.Errorf("sandboxd's state: %w", err), "make that folder writable, or set SANDBOXD_HOME to another")
+}
+
 // Own lists the folders that no sandbox may see or write. The usual ones are
 // among them even under SANDBOXD_HOME, since a later run may be without it.
 func (d Dirs) Own() []string {

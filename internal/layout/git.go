@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 
+	"sandboxd/internal/dirs"
 	"sandboxd/internal/gitguard"
 	"sandboxd/internal/printable"
 	"sandboxd/internal/written"
@@ -13,7 +14,7 @@ import (
 func (p *planner) findGit(work string, etc map[string][]byte) (gitguard.Repository, error) {
 	repo, err := gitguard.Locate(work, p.Dirs, p.written)
 	if err != nil {
-		return repo, stateError(err)
+		return repo, dirs.StateError(err)
 	}
 	repo.Lent = p.Checkout != nil
 	files, notices := gitguard.User{Home: p.Dirs.Home, Getenv: p.Environ.Get}.Settings(p.WorkDir, repo, p.written)

@@ -33,11 +33,11 @@ func NamedHome(d dirs.Dirs, name string) string {
 
 func (p *planner) mountHome(private string) error {
 	if err := os.MkdirAll(private, 0o700); err != nil {
-		return stateError(err)
+		return dirs.StateError(err)
 	}
 	source, err := filepath.EvalSymlinks(private)
 	if err != nil {
-		return stateError(err)
+		return dirs.StateError(err)
 	}
 	p.home = netns.Mount{Source: source, Target: p.places.home.Path, Writable: true}
 	p.put(p.home)
@@ -51,7 +51,7 @@ func (p *planner) mountHome(private string) error {
 func clearWay(private, home string, t tree) error {
 	root, err := os.OpenRoot(private)
 	if err != nil {
-		return stateError(err)
+		return dirs.StateError(err)
 	}
 	defer root.Close()
 	sound := map[string]bool{}

@@ -174,7 +174,7 @@ func (p *planner) addShare(s Share) error {
 func (p *planner) share(to written.Resolved, writable bool) error {
 	if writable {
 		if err := p.written.Add(to.Path); err != nil {
-			return stateError(err)
+			return dirs.StateError(err)
 		}
 		if owner, ok := barsRoot(to.Info); ok {
 			p.notices = append(p.notices, fmt.Sprintf(
@@ -212,14 +212,10 @@ func (p *planner) hideOwn() error {
 			if err := os.MkdirAll(own, 0o700); errors.Is(err, fs.ErrPermission) {
 				continue
 			} else if err != nil {
-				return stateError(err)
+				return dirs.StateError(err)
 			}
 			p.put(netns.Mount{Kind: netns.Tmpfs, Target: filepath.Clean(target)})
 		}
 	}
 	return nil
-}
-
-func stateError(err error) error {
-	return hint.Wrap(fmt.Errorf("sandboxd's state: %w", err), "make that folder writable, or set SANDBOXD_HOME to another")
 }

@@ -16,7 +16,7 @@ func Root(d dirs.Dirs, path string) (string, error) {
 		return "", err
 	}
 	if err := written.Open(d.Written()).Add(root); err != nil {
-		return "", stateError(err)
+		return "", dirs.StateError(err)
 	}
 	return root, nil
 }

@@ -43,14 +43,9 @@ func AddRules(d dirs.Dirs, root string, rules ...policy.Rule) error {
 }
 
 // RemoveRules removes the stored rules with these hosts and ports, whatever
-// their kind, and says how many there were.
-func RemoveRules(d dirs.Dirs, root string, rules ...policy.Rule) (removed int, err error) {
-	err = editRules(d, root, func(all []addedRule) []addedRule {
-		kept := without(all, rules)
-		removed = len(all) - len(kept)
-		return kept
-	})
-	return removed, err
+// their kind.
+func RemoveRules(d dirs.Dirs, root string, rules ...policy.Rule) error {
+	return editRules(d, root, func(all []addedRule) []addedRule { return without(all, rules) })
 }
 
 func without(all []addedRule, rules []policy.Rule) []addedRule {
@@ -63,11 +58,11 @@ func without(all []addedRule, rules []policy.Rule) []addedRule {
 
 func editRules(d dirs.Dirs, root string, edit func([]addedRule) []addedRule) error {
 	if err := os.MkdirAll(d.Rules(), 0o700); err != nil {
-		return stateError(err)
+		return dirs.StateError(err)
 	}
 	lock := flock.New(filepath.Join(d.Rules(), "lock"))
 	if err := lock.Lock(); err != nil {
-		return stateError(err)
+		return dirs.StateError(err)
 	}
 	defer lock.Close()
 	path := recordPath(d.Rules(), root)

@@ -3,16 +3,15 @@ package project
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/hint"
+	"sandboxd/internal/written"
 )
 
 // Proposal is a new sandboxd.toml.
@@ -86,14 +85,6 @@ write = [] # beyond the working folder
 
 // gitConfig returns the start of a checkout's configuration, without running git there.
 func gitConfig(root string) string {
-	f, err := os.OpenFile(filepath.Join(root, ".git", "config"), os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	data, _ := io.ReadAll(io.LimitReader(f, 1<<20)) // a part will do
+	data, _ := written.ReadStart(filepath.Join(root, ".git", "config"), 1<<20) // there may be none
 	return strings.ToLower(string(data))
 }

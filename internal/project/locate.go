@@ -39,7 +39,7 @@ func locate(d dirs.Dirs, dir string) (at location, err error) {
 		// A stranger's file in a folder such as /tmp must not stop every start below it.
 		info, err := os.Lstat(file)
 		found := err == nil && (dir == at.folder || int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()) ||
-			exists(recordPath(d.Trust(), file))
+			exists(trustPath(d, file))
 		// A home that is kept in git is not one project.
 		if at.root == "" && !written.Within(home, dir) && (found || exists(filepath.Join(dir, ".git"))) {
 			at.root = dir

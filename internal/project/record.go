@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"sandboxd/internal/dirs"
 	"sandboxd/internal/hint"
 )
 
@@ -34,7 +35,7 @@ func readRecord[T any](path string) (*T, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
-		return nil, stateError(err)
+		return nil, dirs.StateError(err)
 	}
 	var e envelope[T]
 	err = json.Unmarshal(data, &e)
@@ -57,14 +58,7 @@ func writeRecord[T any](path string, value T) error {
 	}
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return stateError(err)
+		return dirs.StateError(err)
 	}
-	return stateError(renameio.WriteFile(path, append(data, '\n'), 0o600, renameio.WithTempDir(dir)))
-}
-
-func stateError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return hint.Wrap(fmt.Errorf("sandboxd's state: %w", err), "make that folder writable, or set SANDBOXD_HOME to another")
+	return dirs.StateError(renameio.WriteFile(path, append(data, '\n'), 0o600, renameio.WithTempDir(dir)))
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/registry"
@@ -86,11 +87,15 @@ func Inspect(d dirs.Dirs, workDir string, files []string, flags []policy.Flag) (
 	return s, err
 }
 
+// absolute keeps any "..", which may follow a link.
 func absolute(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
+	if !filepath.IsAbs(path) {
+		path = dir + "/" + path
 	}
-	return filepath.Join(dir, path)
+	if strings.Contains(path, "/../") {
+		return path
+	}
+	return filepath.Clean(path)
 }
 
 // Load merges the layers. A running sandbox calls it again to pick up changes
@@ -139,16 +144,11 @@ func (s Source) merge() (policy.File, map[string]registry.Answer, error) {
 	return s.withPresets(policy.Merge(append(layers, flags)...))
 }
 
-// Watched lists the folders whose files Load reads. They need not exist yet.
-func (s Source) Watched() []string {
-	return []string{s.Dirs.Config, s.Dirs.Presets(), s.Dirs.Rules()}
-}
-
 // readOwn reads a file of the user's configuration, or returns nil if there is none.
 func (s Source) readOwn(path string) (*Document, error) {
 	// Lstat, because a link that dangles is a policy that went missing.
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil, s.admitAbsence(path)
 	}
 	doc, err := readDocument(path)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"sandboxd/internal/dirs"
+	"sandboxd/internal/hint"
+	"sandboxd/internal/written"
 	"sandboxd/policy"
 )
 
@@ -99,5 +101,69 @@ func TestVersionOneOpensAndOthersStopTheLoad(t *testing.T) {
 		if _, err := s.Load(); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v, want %q", text, err, cause)
 		}
+	}
+}
+
+// expose makes a folder one that a sandbox has been able to write.
+func expose(t *testing.T, d dirs.Dirs, dir string) { check(t, written.Open(d.Written()).Add(dir)) }
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error()+hint.Of(err), text) {
+		t.Errorf("got %v (%s), want %q", err, hint.Of(err), text)
+	}
+}
+
+func TestUserPolicyThatAnAgentCanWriteIsNeitherChangedNorRemoved(t *testing.T) {
+	d, work := scratch(t)
+	d.Config += "/$(it)"
+	check(t, os.Symlink(work, d.Config))
+	expose(t, d, work)
+	check(t, os.WriteFile(d.UserPolicy(), []byte(`network.deny = ["a.test"]`), 0o600))
+	_, err := Trust(d, work, d.UserPolicy())
+	check(t, err)
+	s, err := Read(d, work, nil, nil)
+	check(t, err)
+
+	check(t, os.WriteFile(d.UserPolicy(), nil, 0o600))
+	_, err = s.Load()
+	wantError(t, err, "policy trust '"+d.UserPolicy()+"'")
+	check(t, os.Remove(d.UserPolicy()))
+	_, err = s.Load()
+	wantError(t, err, "is gone")
+	_, err = Trust(d, work, d.UserPolicy())
+	check(t, err)
+	wantRules(t, s, "[] []")
+}
+
+func TestPolicyReachedThroughAnAgentsFolderNeedsTrust(t *testing.T) {
+	d, top := scratch(t)
+	work := top + "/app"
+	check(t, os.MkdirAll(work+"/a/b", 0o700))
+	expose(t, d, work)
+	check(t, os.WriteFile(top+"/ci.toml", nil, 0o600))
+	check(t, os.WriteFile(work+"/ci.toml", []byte(`network.allow = ["*"]`), 0o600))
+	check(t, os.Symlink("a/b", work+"/scripts"))
+	t.Chdir(work)
+	_, err := Read(d, work, []string{"../ci.toml"}, nil)
+	check(t, err)
+	for _, path := range []string{"scripts/../../ci.toml", "a/../../ci.toml"} {
+		_, err = Read(d, work, []string{path}, nil)
+		wantError(t, err, "not trusted")
+	}
+}
+
+func TestTrustRecordsWhereEveryPathLeads(t *testing.T) {
+	for _, text := range []string{
+		`files.read = ["link"]`, `files.write = ["link/below"]`, `files.sockets = ["link"]`,
+		"[[secret]]\nname = 'KEY'\nhosts = ['a.test']\nfile = 'link'",
+	} {
+		d, work := scratch(t)
+		check(t, os.WriteFile(work+"/"+FileName, []byte(text), 0o600))
+		_, err := Trust(d, work, "")
+		check(t, err)
+		check(t, os.Symlink("elsewhere", work+"/link"))
+		_, err = Read(d, work, nil, nil)
+		wantError(t, err, "leads to "+work+"/elsewhere")
 	}
 }

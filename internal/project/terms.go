@@ -42,6 +42,11 @@ func (doc Document) terms(d dirs.Dirs) ([]string, error) {
 			paths = append(paths, socket.Path)
 		}
 	}
+	for _, secret := range file.Secrets {
+		if secret.From.File.Text != "" {
+			paths = append(paths, secret.From.File)
+		}
+	}
 	for _, p := range paths {
 		path := p.Expand(d.Home)
 		to, err := written.Follow(path)

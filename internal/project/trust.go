@@ -22,12 +22,14 @@ type trusted struct {
 	Terms []string `json:"terms"`
 }
 
+func trustPath(d dirs.Dirs, path string) string { return recordPath(d.Trust(), filepath.Clean(path)) }
+
 func readTrusted(d dirs.Dirs, path string) (*trusted, error) {
-	return readRecord[trusted](recordPath(d.Trust(), path))
+	return readRecord[trusted](trustPath(d, path))
 }
 
 func writeTrusted(d dirs.Dirs, path string, terms []string) error {
-	return writeRecord(recordPath(d.Trust(), path), trusted{path, terms})
+	return writeRecord(trustPath(d, path), trusted{path, terms})
 }
 
 // readRegular reads a file that an agent may have replaced with a pipe.
@@ -46,8 +48,7 @@ func readProjectFile(d dirs.Dirs, path string) (*Document, error) {
 	}
 	doc, err := readRegular(path)
 	if errors.Is(err, fs.ErrNotExist) && old != nil {
-		return nil, hint.Wrap(fmt.Errorf("%s was trusted, and is gone%s", printable.Line(path), difference(old.Terms, nil)),
-			"restore it, or run '%s' to go on without it", command)
+		return nil, gone(path, old, command)
 	} else if err != nil {
 		return nil, err
 	}
@@ -85,7 +86,26 @@ func (s Source) admit(path string, read func() ([]string, error)) error {
 		return writeTrusted(s.Dirs, path, terms)
 	}
 	return compare(path, fmt.Sprintf(", and a sandbox has been able to write %s", printable.Line(holder)), old, terms,
-		fmt.Sprintf("sandboxd policy trust %q", path))
+		trustCommand(path))
+}
+
+// admitAbsence checks that a sandbox has not removed a file, and its deny rules with it.
+func (s Source) admitAbsence(path string) error {
+	old, err := readTrusted(s.Dirs, path)
+	if err != nil || old == nil {
+		return err
+	}
+	if holder, err := written.Open(s.Dirs.Written()).Exposure(path); err != nil || holder == "" {
+		return err
+	}
+	return gone(path, old, trustCommand(path))
+}
+
+func trustCommand(path string) string { return "sandboxd policy trust " + printable.Word(path) }
+
+func gone(path string, old *trusted, command string) error {
+	return hint.Wrap(fmt.Errorf("%s was trusted, and is gone%s", printable.Line(path), difference(old.Terms, nil)),
+		"restore it, or to go on without it run: %s", command)
 }
 
 func compare(path, why string, old *trusted, terms []string, command string) error {
@@ -126,7 +146,7 @@ func Trust(d dirs.Dirs, workDir, path string) (Trusted, error) {
 	terms, err := currentTerms(d, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && known:
-		return Trusted{path, true, changes(old.Terms, nil)}, stateError(os.Remove(recordPath(d.Trust(), path)))
+		return Trusted{path, true, changes(old.Terms, nil)}, dirs.StateError(os.Remove(trustPath(d, path)))
 	case err != nil:
 		return Trusted{}, err
 	}
@@ -138,7 +158,7 @@ func currentTerms(d dirs.Dirs, path string) ([]string, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case registry.IsSettings(d, os.Environ(), path):
+	case registry.IsSettings(d, os.Environ(), filepath.Clean(path)):
 		return settingsTerms(doc.Data), nil
 	}
 	return doc.terms(d)

@@ -40,7 +40,7 @@ func (v *Vault) CheckFiles(home string, mounts []netns.Mount, shared []string) e
 	for _, top := range shared {
 		for _, name := range append(strings.Fields(usualFiles), ".") {
 			path := filepath.Join(top, name)
-			data, _ := readRegular(path, most) // what we cannot read, the sandbox cannot
+			data, _ := written.ReadStart(path, most) // what we cannot read, the sandbox cannot
 			if text := string(data); v.Hide(text) != text {
 				name := v.holder(text)
 				return hint.Wrap(fmt.Errorf("the sandbox could read the value of the secret %s in %s", name, printable.Line(path)),

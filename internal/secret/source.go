@@ -3,13 +3,8 @@ package secret
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"strings"
-	"syscall"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -80,19 +75,6 @@ func (h Host) read(path policy.Path) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := readRegular(to.Path, maxValue+1)
+	data, err := written.ReadStart(to.Path, maxValue+1)
 	return data, hint.Wrap(err, "check the path and its permissions")
-}
-
-// readRegular returns the start of an ordinary file. It never waits for a pipe.
-func readRegular(path string, limit int64) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, &fs.PathError{Op: "read", Path: path, Err: cmp.Or(err, errors.New("not an ordinary file"))}
-	}
-	return io.ReadAll(io.LimitReader(file, limit))
 }

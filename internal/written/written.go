@@ -70,8 +70,12 @@ func (r *Record) Exposure(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	steps := to.left // a sandbox could turn one of these into a link
 	for _, link := range to.Links {
-		if holder := r.Holder(filepath.Dir(link.Path)); holder != "" {
+		steps = append(steps, link.Path)
+	}
+	for _, step := range steps {
+		if holder := r.Holder(filepath.Dir(step)); holder != "" {
 			return holder, nil
 		}
 	}
@@ -90,6 +94,8 @@ type Resolved struct {
 	Path  string
 	Links []Link
 	Info  fs.FileInfo // nil if the path does not exist
+
+	left []string // folders that the path enters, and leaves by ".."
 }
 
 // Resolve is Follow, but refuses a link that a sandbox may have written unless
@@ -118,6 +124,9 @@ func Follow(path string) (Resolved, error) {
 	for rest := path; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(strings.TrimLeft(rest, "/"), "/")
+		if name == ".." {
+			to.left = append(to.left, to.Path)
+		}
 		next := filepath.Join(to.Path, name)
 		info, err := os.Lstat(next)
 		switch {
