@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"sandboxd/internal/dirs"
 	"sandboxd/internal/gitguard"
 	"sandboxd/internal/written"
 	"sandboxd/netns"
@@ -41,7 +42,7 @@ func (p *planner) addCheckout() error {
 	for _, m := range p.Checkout.Mounts {
 		if m.Kind == netns.Tmpfs {
 			if err := p.written.Add(m.Target); err != nil {
-				return stateError(err)
+				return dirs.StateError(err)
 			}
 		}
 		m.Writable = m.Writable && !p.ReadOnly
