@@ -18,6 +18,7 @@ import (
 
 const (
 	tmux       = "tmux"
+	bare       = "bare terminal" // the script on the viewer's own: the kernel's limit
 	floodBytes = 200_000_000
 	idleAgents = 200
 )
@@ -29,7 +30,10 @@ func multiplexerOf(c contender) multiplexer {
 	with := func(words ...string) func(string) []string {
 		return func(name string) []string { return append(slices.Clone(words), name) }
 	}
-	if c.name == tmux {
+	switch c.name {
+	case bare:
+		return multiplexer{with("true"), nil, with("true")}
+	case tmux:
 		return multiplexer{with(tmux, "new-session", "-d", "-s"), with(tmux, "attach", "-t"), with(tmux, "kill-session", "-t")}
 	}
 	return multiplexer{
@@ -89,7 +93,10 @@ func (r *rig) session(c contender, script string, use func(v viewer, began time.
 	if _, err := r.output(append(m.create("bench"), "--", "sh", "-c", script)...); err != nil {
 		return 0, err
 	}
-	attach := command(m.attach("bench")...)
+	attach := command("sh", "-c", script)
+	if m.attach != nil {
+		attach = command(m.attach("bench")...)
+	}
 	attach.Stdin, attach.Stdout, attach.Stderr, attach.Env = far, far, far, append(attach.Env, "TERM=xterm-256color")
 	attach.SysProcAttr = &unix.SysProcAttr{Setsid: true, Setctty: true}
 	v, figure := viewer{near, make([]byte, 64<<10)}, 0.0
@@ -111,7 +118,7 @@ func millisecondsSince(t time.Time) float64 {
 
 // terminalSuite compares an agent's terminal with tmux's, with both servers already running.
 func terminalSuite(r *rig) []table {
-	contenders := []contender{{name: sandboxd}, {name: tmux, missing: missing(tmux)}}
+	contenders := []contender{{name: bare}, {name: sandboxd}, {name: tmux, missing: missing(tmux)}}
 	// If one of these fails, so do its measurements.
 	_, _ = r.output(sandboxdPath, "daemon", "start")
 	_, _ = r.output(tmux, "-f", "/dev/null", "start-server", ";", "set", "-g", "exit-empty", "off", ";", "set", "-g", "status", "off")
@@ -127,7 +134,7 @@ func terminalSuite(r *rig) []table {
 			"echo ready; exec cat", func(_ viewer, began time.Time) (float64, error) { return millisecondsSince(began), nil }),
 		measure(row{label: "Keystroke echo, µs", lowerIsBetter: true, target: target{factor: 1, peer: tmux}}, r.rounds,
 			"stty raw -echo; echo ready; exec cat", func(v viewer, _ time.Time) (float64, error) { return timeEcho(v, r.duration) }),
-		measure(row{label: "200 MB of output, MB/s", target: target{factor: 2, peer: tmux}}, min(3, r.rounds),
+		measure(row{label: "200 MB of output, MB/s", target: target{factor: 2, peer: tmux}}, max(1, r.rounds/2),
 			fmt.Sprintf("echo ready; read go; yes '%s' | head -c %d; echo; echo finished; exec cat", line, floodBytes), timeFlood),
 	}}}
 }
@@ -204,7 +211,7 @@ func (r *rig) measureAgents(memory, processor, list, restart *cell) error {
 	if _, err := allIdle(time.Now()); err != nil {
 		return err
 	}
-	time.Sleep(3 * time.Second) // for each to save its screen and drop its emulator
+	time.Sleep(13 * time.Second) // for each to drop its emulator and save its screen, and for the pause after that
 	before, began := processorTime(), time.Now()
 	time.Sleep(5 * r.duration)
 	if before == 0 {
