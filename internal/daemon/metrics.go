@@ -45,7 +45,7 @@ func (d *daemon) metricsPart() (part, error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		d.log.Error("cannot serve metrics", "error", err)
-		return part{name: "metrics", status: func() string { return "not served: " + err.Error() }}, nil
+		return part{name: "metrics", status: func() string { return "not served: " + err.Error() }}, nil //nolint:nilerr // see above
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {

@@ -17,6 +17,8 @@ const (
 	helloTime  = 10 * time.Second
 	// repaintPause is the least time between two screens for a viewer that cannot keep up.
 	repaintPause = 200 * time.Millisecond
+	// In a flood, a viewer that pauses gets whole frames, and wakes far less often.
+	floodPiece, floodPause = 64, 2 * time.Millisecond
 )
 
 // Serve shows the terminal to the viewer at the other end of conn, until it
@@ -128,6 +130,7 @@ func (v *viewer) repaint(skipped bool) error {
 
 func (v *viewer) follow(ctx context.Context) (err error) {
 	var buf []byte
+	var streak int // bytes sent since the last small piece
 	for ended := false; err == nil; {
 		v.mu.Lock()
 		held, size, exit := v.holds(v.next), v.size, v.exit
@@ -145,6 +148,9 @@ func (v *viewer) follow(ctx context.Context) (err error) {
 		case len(buf) > 0:
 			v.next += uint64(len(buf))
 			err = v.conn.Write(kindOutput, buf)
+			if streak = (streak + len(buf)) * min(1, len(buf)/floodPiece); streak > frame.Chunk && len(buf) < frame.Chunk {
+				time.Sleep(floodPause)
+			}
 		case ended:
 			return v.conn.Write(kindExit, []byte{byte(exit)})
 		default:
