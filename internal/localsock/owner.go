@@ -32,7 +32,9 @@ func (l ownerOnly) Accept() (net.Conn, error) {
 		if err = l.check(conn); err == nil {
 			return conn, nil
 		}
-		fmt.Fprintf(conn, "HTTP/1.1 403 Forbidden\r\nContent-Length: %d\r\n\r\n%s", len(err.Error()), err)
+		if !errors.Is(err, net.ErrClosed) { // the server has ended meanwhile, or the client has
+			fmt.Fprintf(conn, "HTTP/1.1 403 Forbidden\r\nContent-Length: %d\r\n\r\n%s", len(err.Error()), err)
+		}
 		conn.Close()
 	}
 }
