@@ -151,14 +151,15 @@ func TestAFailedLaunchSaysWhyAndLeavesNothing(t *testing.T) {
 
 func TestASupervisorIsDetachedAndStoresNoVariable(t *testing.T) {
 	c := configOf(t, "sleep", "99")
-	leak := must(unix.Open(c.Source.WorkDir, unix.O_RDONLY, 0))
+	leaked := t.TempDir() // not the working folder, which the supervisor opens itself
+	leak := must(unix.Open(leaked, unix.O_RDONLY, 0))
 	defer unix.Close(leak)
 	e := launched(t, c)
 	if must(unix.Getsid(e.PID)) != e.PID {
 		t.Error("it is in the launcher's session")
 	}
 	for _, fd := range must(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", e.PID))) {
-		if target, _ := os.Readlink(fd); target == c.Source.WorkDir {
+		if target, _ := os.Readlink(fd); target == leaked {
 			t.Errorf("it inherited %s", fd)
 		}
 	}
