@@ -2,6 +2,7 @@ package duplex
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,12 +18,45 @@ const (
 	pipeRest = time.Second
 )
 
-type buffer [64 << 10]byte
+const (
+	smallBuffer = 64 << 10
+	largeBuffer = 256 << 10
+	// maxLarge bounds what stalled connections can pin in large buffers.
+	maxLarge = 32
+)
+
+type buffer struct{ bytes []byte }
+
+func bufferPool(size int) *sync.Pool {
+	return &sync.Pool{New: func() any { return &buffer{make([]byte, size)} }}
+}
+
+// getBuffer lends a buffer: a large one for bulk that cannot be spliced, while they last.
+func getBuffer(bulk bool) *buffer {
+	if bulk {
+		if largeLent.Add(1) <= maxLarge {
+			return largeBuffers.Get().(*buffer)
+		}
+		largeLent.Add(-1)
+	}
+	return smallBuffers.Get().(*buffer)
+}
+
+func (b *buffer) put() {
+	if len(b.bytes) == smallBuffer {
+		smallBuffers.Put(b)
+		return
+	}
+	largeBuffers.Put(b)
+	largeLent.Add(-1)
+}
 
 // The pools belong to the process, as do the resources that they ration.
 var (
-	buffers = sync.Pool{New: func() any { return new(buffer) }}
-	pipes   pipePool
+	smallBuffers = bufferPool(smallBuffer)
+	largeBuffers = bufferPool(largeBuffer)
+	largeLent    atomic.Int32
+	pipes        pipePool
 )
 
 type pipe struct{ r, w uintptr }

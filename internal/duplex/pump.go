@@ -84,8 +84,8 @@ func (c *chunk) fill(fd uintptr) bool {
 		}
 		// Splice also stops at TCP urgent data, so recv has the last word.
 	}
-	c.buffer = buffers.Get().(*buffer)
-	n, errno := recv(fd, c.buffer[:])
+	c.buffer = getBuffer(c.bulk)
+	n, errno := recv(fd, c.buffer.bytes)
 	switch {
 	case errno == unix.EAGAIN:
 		c.release()
@@ -96,7 +96,7 @@ func (c *chunk) fill(fd uintptr) bool {
 	case n == 0:
 		c.err = io.EOF
 	default:
-		c.data = c.buffer[:n]
+		c.data = c.buffer.bytes[:n]
 		return c.filled(n)
 	}
 	return true
@@ -115,8 +115,8 @@ func (c *chunk) readConn() (err error) {
 	}
 	into := c.wait
 	if c.bulk {
-		c.buffer = buffers.Get().(*buffer)
-		into = c.buffer[:]
+		c.buffer = getBuffer(c.bulk)
+		into = c.buffer.bytes
 	}
 	c.left, err = c.src.conn.Read(into)
 	c.data, c.bulk = into[:c.left], c.left >= waitSize
@@ -153,7 +153,7 @@ func (c *chunk) release() {
 		pipes.put(c.pipe, c.left == 0)
 	}
 	if c.buffer != nil {
-		buffers.Put(c.buffer)
+		c.buffer.put()
 	}
 	c.pipe, c.buffer, c.data, c.left = nil, nil, nil, 0
 }

@@ -57,7 +57,7 @@ func (p *Pipe) Read(b []byte) (int, error) {
 	if p.ended.Load() {
 		return 0, io.EOF
 	}
-	n, err := p.r.Read(b[:min(len(b), p.left)])
+	n, err := io.ReadFull(p.r, b[:min(len(b), p.left)]) // the rest of a piece is already on its way
 	p.left -= n
 	return n, cut(err)
 }
