@@ -37,6 +37,7 @@ func suites() []suite {
 		{"clone", cloneSuite},
 		{"npm", npmSuite},
 		{"repository", repositorySuite},
+		{"worktrees", worktreesSuite},
 		{"relay", relaySuite},
 		{"scp", scpSuite},
 		{"scp-distant", distantScpSuite},

@@ -101,9 +101,14 @@ func TestWorktreeNeverMovesABranchOverTheUsersCommitsOrCheckout(t *testing.T) {
 
 	h.outside(commitFile + "git checkout -q fix; commit mine; git checkout -q main")
 	wantContains(t, h.inTree("fix", "commit three").ok().stderr, "commits of yours")
+	h.trees()
+	h.inTree("fix", "git pull -q --rebase sandboxd fix; git commit -q --amend -m rebased").ok()
+	h.outside("git log -2 --format=%s fix").prints("rebased\nmine")
+	h.outside(commitFile + "git checkout -q fix; git commit -q --amend -m mine; git checkout -q main")
+	h.inTree("fix", "commit four").ok()
 	h.sandboxd("worktree", "delete", "fix").ok()
 	wantEqual(t, "the branch", h.subject("fix"), "mine")
-	wantEqual(t, "the agent's commits", h.subject("refs/sandboxd/fix"), "three")
+	wantEqual(t, "the agent's commits", h.subject("refs/sandboxd/fix"), "four")
 
 	h.inTree("fix", "git reset -q --hard main").ok()
 	wantEqual(t, "an existing branch that the agent rewound", h.subject("fix"), "mine")
@@ -173,6 +178,16 @@ func TestWorktreeWorksInEveryKindOfRepository(t *testing.T) {
 			h.outside("git fsck")
 		})
 	}
+}
+
+func TestWorktreeKeepsASubmodulesCommits(t *testing.T) {
+	h := newRepoHost(t, addSubmodule)
+	const update = "git -c protocol.file.allow=always submodule -q update --init;"
+	h.newTree("clean", update, "--ro", h.home+"/lib").ok()
+	h.sandboxd("worktree", "delete", "clean").ok()
+	h.newTree("fix", update+"(cd deps/lib; commit one); git commit -qam bump", "--ro", h.home+"/lib").ok()
+	wantEqual(t, "the branch", h.subject("fix"), "bump")
+	wantContains(t, h.sandboxd("worktree", "delete", "fix").exits(1).stderr, "commits in the repository modules/deps/lib")
 }
 
 func TestWorktreeBringsLargeFilesHomeChecked(t *testing.T) {

@@ -1,15 +1,13 @@
 package worktree
 
 import (
-	"crypto/sha256"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,9 +16,15 @@ import (
 const lfsObjects = "lfs/objects"
 
 // borrow gives the worktree its own name for each of the user's object files.
-// They take no room, and no gc or prune can then take one away. sibling is
-// another worktree's folder, whose copies serve where links cannot reach.
-func (t *Tree) borrow(sibling string) error {
+// They take no room, and no gc or prune can then take one away. Where links
+// cannot reach, it shares the copies of another worktree in place.
+func (t *Tree) borrow(place string) error {
+	sibling := t.folder
+	for _, e := range entries(place) {
+		if other := filepath.Join(place, e.Name()); other != t.folder {
+			sibling = other
+		}
+	}
 	link := func(from, to string) error {
 		return linkAll(from, filepath.Join(t.folder, borrowed, to), filepath.Join(sibling, borrowed, to))
 	}
@@ -38,6 +42,28 @@ func (t *Tree) borrow(sibling string) error {
 		}
 	}
 	return nil
+}
+
+// ownRemote is the remote by which an agent fetches the user's branches.
+const ownRemote = "sandboxd"
+
+// refresh lets that remote show the user's repository as it is now.
+func (t *Tree) refresh(ctx context.Context) error {
+	h, err := t.helper(ctx, t.homeMounts(false)...)
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+	refs, err := h.run(ctx, t.atHome(script(refsScript)))
+	if err != nil || refs == "" {
+		return err
+	}
+	return t.edit(func() error {
+		if err := t.borrow(filepath.Dir(t.folder)); err != nil {
+			return err
+		}
+		return replace(filepath.Join(t.folder, borrowed, "packed-refs"), []byte(refs+"\n"))
+	})
 }
 
 func entries(path string) []fs.DirEntry {
@@ -96,11 +122,13 @@ func linkAll(from, to, spare string) error {
 		}
 		name := "/" + e.Name()
 		err := unix.Linkat(int(dir.Fd()), e.Name(), unix.AT_FDCWD, to+name, 0)
-		if err != nil && !errors.Is(err, fs.ErrExist) && os.Link(spare+name, to+name) != nil {
-			err = copyFile(from+name, to+name)
-			if missing(err) {
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			err = os.Link(spare+name, to+name)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			if err = copyFile(from+name, to+name); missing(err) {
 				return linkAll(from, to, spare)
-			} else if err != nil && !errors.Is(err, fs.ErrExist) {
+			} else if err != nil {
 				return err
 			}
 		}
@@ -109,78 +137,22 @@ func linkAll(from, to, spare string) error {
 }
 
 func copyFile(from, to string) error {
+	if _, err := os.Lstat(to); err == nil {
+		return nil
+	}
 	source, err := openFile(from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	draft := filepath.Join(filepath.Dir(to), "tmp_copy")
+	target, err := os.Create(draft)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Close())
-}
-
-// sendLFS copies home the large files that the agent added, each checked against its name.
-func (t *Tree) sendLFS() error {
-	git := filepath.Join(t.folder, gitFolder)
-	for _, folder := range lfsFolders(git) {
-		for _, e := range entries(filepath.Join(git, lfsObjects, folder)) {
-			name := filepath.Join(lfsObjects, folder, e.Name())
-			if _, err := os.Lstat(filepath.Join(t.Common, name)); err == nil || !isObjectID(e.Name()) {
-				continue
-			}
-			if err := sendChecked(git, t.Common, name); err != nil {
-				return fmt.Errorf("the Git LFS object %s: %w", e.Name(), err)
-			}
-		}
-	}
-	return nil
-}
-
-func sendChecked(from, to, name string) error {
-	source, err := openFile(filepath.Join(from, name))
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	dir, err := makeFolders(to, filepath.Dir(name))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	at, id := int(dir.Fd()), filepath.Base(name)
-	draft := fmt.Sprintf("incoming-%d", os.Getpid())
-	_ = unix.Unlinkat(at, draft, 0) // left by a kill
-	fd, err := unix.Openat(at, draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o644)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = unix.Unlinkat(at, draft, 0) }()
-	target, sum := os.NewFile(uintptr(fd), draft), sha256.New()
-	const largest = 5 << 30 // which also bounds what a sparse file can cost
-	_, err = io.Copy(io.MultiWriter(target, sum), io.LimitReader(source, largest))
 	if err = errors.Join(err, target.Close()); err != nil {
 		return err
 	}
-	if fmt.Sprintf("%x", sum.Sum(nil)) != id {
-		return fmt.Errorf("it does not match its name, or is over %d GiB", largest>>30)
-	}
-	return unix.Renameat(at, draft, at, id)
-}
-
-// makeFolders opens a folder below top, which it makes without following a link.
-func makeFolders(top, path string) (*os.File, error) {
-	dir, err := openFolder(top)
-	for name := range strings.SplitSeq(path, "/") {
-		if err != nil {
-			break
-		}
-		parent := dir
-		_ = unix.Mkdirat(int(parent.Fd()), name, 0o755) // open says what is wrong
-		dir, err = open(int(parent.Fd()), name, unix.O_DIRECTORY)
-		parent.Close()
-	}
-	return dir, err
+	return os.Rename(draft, to)
 }

@@ -26,7 +26,9 @@ if ! GIT_DIR=$2 git rev-parse -q --verify --end-of-options "$1^{commit}"; then
 	[ "$1" != HEAD ] || GIT_DIR=$2 git symbolic-ref HEAD >/dev/null
 	echo
 fi
-exec git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/remotes refs/tags`
+` + refsScript
+
+const refsScript = `exec git for-each-ref --format='%(objectname) %(refname)' refs/heads refs/remotes refs/tags`
 
 // carryScript checks out what the folder $1 holds, and stages what its git
 // folder $2 has staged. It works on a copy of that index, under our config.
@@ -179,13 +181,7 @@ func (t *Tree) fill(ctx context.Context, h *helper, carry bool, refs map[string]
 		return err
 	}
 	var both errgroup.Group
-	both.Go(func() error {
-		sibling := t.folder
-		if others := entries(place); len(others) > 0 {
-			sibling = filepath.Join(place, others[0].Name())
-		}
-		return t.borrow(sibling)
-	})
+	both.Go(func() error { return t.borrow(place) })
 	both.Go(func() error {
 		checkout := step{args: []string{"git", "-c", "checkout.workers=0", "read-tree", "--no-recurse-submodules", "--reset", "-u", t.Base}}
 		if carry {
@@ -220,13 +216,14 @@ func (t *Tree) writeRepository(refs map[string]string) error {
 	head := []byte("ref: " + heads + t.Branch + "\n")
 	files := map[string][]byte{
 		editLock: nil, filesFolder + "/.git": []byte("gitdir: " + gitInside + "\n"),
-		borrowed + "/" + knownFile: known, gitFolder + "/packed-refs": packed,
+		borrowed + "/" + knownFile:             known,
 		gitFolder + "/objects/info/alternates": []byte(borrowedInside + "/objects\n"),
 	}
 	if t.Base != "" {
 		files[gitFolder+"/"+heads+t.Branch] = []byte(t.Base + "\n")
 	}
-	both := map[string][]byte{"HEAD": head, "config": config}
+	config = fmt.Appendf(config, "[remote %q]\n\turl = %s\n\tfetch = +refs/heads/*:refs/remotes/%[1]s/*\n", ownRemote, borrowedInside)
+	both := map[string][]byte{"HEAD": head, "config": config, "packed-refs": packed}
 	for name, dir := range map[string]string{"shallow": t.Common, "info/exclude": t.Common, "info/attributes": t.Common, "info/sparse-checkout": t.GitDir} {
 		if data, _ := readFile(filepath.Join(dir, name)); data != nil { // one behind a link is left out
 			both[name] = data

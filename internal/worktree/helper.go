@@ -156,11 +156,12 @@ func (t *Tree) atHome(s step) step {
 	return s.with("GIT_DIR="+t.Common, "GIT_WORK_TREE=/tmp", "branch=refs/heads/"+t.Branch, "aside="+t.aside())
 }
 
-// ownMounts shows the worktree, with its checkout at top.
-func (t *Tree) ownMounts(top string, writable bool) []netns.Mount {
+// ownMounts shows the worktree.
+func (t *Tree) ownMounts(writable bool) []netns.Mount {
+	top := t.Path()
 	return []netns.Mount{
-		{Source: t.Path(), Target: top, Writable: writable},
-		{Source: t.Path() + "/.git", Target: top + "/.git"},
+		{Source: top, Target: top, Writable: writable},
+		{Source: top + "/.git", Target: top + "/.git"},
 		{Source: filepath.Join(t.folder, gitFolder), Target: gitInside, Writable: writable},
 		{Source: filepath.Join(t.folder, borrowed), Target: borrowedInside},
 	}

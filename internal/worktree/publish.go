@@ -153,7 +153,7 @@ func (t *Tree) bringHome(ctx context.Context, tip string) error {
 
 // transfer packs objects in one sandbox, and checks and stores them in another.
 func (t *Tree) transfer(ctx context.Context, home *helper, tip string, known []string) error {
-	away, err := t.helper(ctx, t.ownMounts(filesInside, false)...)
+	away, err := t.helper(ctx, t.ownMounts(false)...)
 	if err != nil {
 		return err
 	}

@@ -153,13 +153,13 @@ func (t *Tree) examine(ctx context.Context, sweep bool, v *Verdict) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, publishPatience, errors.New("git did not answer in time"))
 	defer cancel()
 	// This sandbox sees one worktree, read-only, so the agent's config can mislead about nothing else.
-	away, err := t.helper(ctx, t.ownMounts(filesInside, false)...)
+	away, err := t.helper(ctx, t.ownMounts(false)...)
 	if err != nil {
 		return err
 	}
 	defer away.Close()
 	look := script(unsavedScript, strings.Fields(t.Sent+" "+t.Base)...)
-	look.dir = filesInside
+	look.dir = t.Path()
 	answer, err := away.run(ctx, look)
 	if err != nil {
 		return err

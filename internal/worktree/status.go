@@ -78,7 +78,7 @@ func (t *Tree) countChanges(ctx context.Context, h *helper, folder string) (int,
 	if err != nil {
 		return 0, err
 	}
-	path, head := filepath.Join(t.folder, borrowed, "HEAD"), cmp.Or(id, "ref: "+heads+"unborn")+"\n"
+	path, head := filepath.Join(t.folder, borrowed, "HEAD"), cmp.Or(id, "ref: "+heads+"sandboxd-unborn")+"\n"
 	if old, _ := os.ReadFile(path); string(old) != head {
 		if err := replace(path, []byte(head)); err != nil {
 			return 0, err

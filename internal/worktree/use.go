@@ -59,6 +59,7 @@ type Use struct {
 	fresh   bool
 	passive bool // it changes no branch, and runs no setup
 	setup   string
+	stale   error // why the user's later commits cannot be fetched
 }
 
 // Open makes or finds a worktree. Asking again with the same User.ID finds the one that was made.
@@ -94,7 +95,9 @@ func (s Store) Open(ctx context.Context, user User) (*Use, error) {
 		}}
 		err = u.make(ctx, root, r, generated, user.Policy.Files)
 	case !leaving:
-		err = u.join(ctx)
+		if err = u.join(ctx); err == nil {
+			u.stale = u.refresh(ctx)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -188,49 +191,19 @@ func (u *Use) Checkout() *layout.Checkout {
 	}
 	// The empty folder keeps mount points out of the private home, which other agents can change.
 	cover := netns.Mount{Kind: netns.Tmpfs, Target: filepath.Dir(filepath.Dir(u.folder))}
-	return &layout.Checkout{Dir: u.Dir, Mounts: append(u.ownMounts(u.Path(), true), cover)}
+	return &layout.Checkout{Dir: u.Dir, Mounts: append(u.ownMounts(true), cover)}
 }
 
-// Notices says where a new worktree is.
+// Notices returns what the user should know at the start.
 func (u *Use) Notices() []string {
-	if u == nil || !u.fresh {
-		return nil
+	switch {
+	case u == nil:
+	case u.fresh:
+		return []string{fmt.Sprintf("working on the branch %s, in %s", u.Branch, u.Path())}
+	case u.stale != nil:
+		return []string{fmt.Sprintf("the remote %s does not have your latest commits: %v", ownRemote, u.stale)}
 	}
-	return []string{fmt.Sprintf("working on the branch %s, in %s", u.Branch, u.Path())}
-}
-
-// setupFile, in the agent's repository, says how the setup script stands. It guards nothing.
-const setupFile = "sandboxd-setup"
-
-// setupScript runs $1 at the top of the checkout $2, notes the result in $3, and goes on to the command.
-const setupScript = `
-echo unfinished >"$3"
-(cd "$2" && exec sh -ec "$1") </dev/null >&2 || {
-	status=$?
-	echo failed >"$3"
-	printf 'sandboxd: the setup script failed with status %s\nhint: %s\n' "$status" "$4" >&2
-	exit 125
-}
-echo done >"$3"
-shift 4
-exec "$@"`
-
-// setupState returns "", or unfinished, failed or done.
-func (t *Tree) setupState() string {
-	data, _ := readFile(filepath.Join(t.folder, gitFolder, setupFile)) // then it is run again
-	if state := strings.TrimSpace(string(data)); state == "unfinished" || state == "failed" || state == "done" {
-		return state
-	}
-	return ""
-}
-
-// Command puts the setup script before a command, until it has succeeded once.
-func (u *Use) Command(args []string) []string {
-	if u.setup == "" || u.passive || u.setupState() == "done" {
-		return args
-	}
-	advice := fmt.Sprintf("the worktree is kept; to try again, repeat the command with --branch %s --existing", u.Branch)
-	return append([]string{"sh", "-c", setupScript, "sh", u.setup, u.Path(), gitInside + "/" + setupFile, advice}, args...)
+	return nil
 }
 
 // Follow brings commits home as they are made, until ctx ends. Finish reports what failed.

@@ -39,7 +39,7 @@ const (
 const (
 	gitInside      = "/.sandboxd/git-works-only-in-the-sandbox"
 	borrowedInside = "/.sandboxd/borrowed"
-	filesInside    = "/.sandboxd/files" // in throwaway sandboxes
+	filesInside    = "/.sandboxd/files" // while it is made
 )
 
 // recordVersion is the format of a record. Adding a field does not change it.
