@@ -44,8 +44,9 @@ all=$(theirs write-tree)
 git -c checkout.workers=0 read-tree --reset -u "$all"
 git read-tree --reset "$staged"`
 
-// create makes the worktree that t describes, on a branch that it chooses, and returns its folder locked.
-func (t *Tree) create(ctx context.Context, root string, r request, generated string) (held *os.File, err error) {
+// create makes the worktree that u describes, on a branch that it chooses, and returns its folder locked.
+func (u *Use) create(ctx context.Context, root string, r request, generated string) (held *os.File, err error) {
+	t := u.Tree
 	if held, err = newDraft(root); err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func (t *Tree) create(ctx context.Context, root string, r request, generated str
 	if err != nil {
 		return nil, err
 	}
-	defer h.Close()
+	defer u.closing.Go(h.Close) // the kernel takes a while over that, and nothing runs in it any more
 	answer, err := h.run(ctx, t.atHome(script(surveyScript, cmp.Or(r.From, "HEAD"), t.GitDir)))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", t.Common, err)

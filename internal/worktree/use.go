@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -56,6 +57,7 @@ type Use struct {
 	Dir string // where commands start
 
 	held    *os.File
+	closing sync.WaitGroup // for the sandbox that made it
 	fresh   bool
 	passive bool // it changes no branch, and runs no setup
 	setup   string
@@ -100,6 +102,7 @@ func (s Store) Open(ctx context.Context, user User) (*Use, error) {
 		}
 	}
 	if err != nil {
+		u.closing.Wait()
 		return nil, err
 	}
 	u.Dir = filepath.Join(u.Path(), strings.TrimPrefix(work, repo.Top))
@@ -244,6 +247,7 @@ func (u *Use) Close() {
 		return
 	}
 	defer u.held.Close()
+	u.closing.Wait()
 	if !u.fresh || unix.Flock(int(u.held.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return
 	}
