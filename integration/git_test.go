@@ -54,13 +54,13 @@ func (h *host) paused(before, after string) *process {
 }
 
 // serveGit serves the repositories in a folder over HTTP, as api.
-func (h *host) serveGit(dir string) *mock {
+func (h *host) serveGit(dir string) {
 	git, err := exec.LookPath("git")
 	check(h.t, err)
 	h.nameSites()
 	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Dir: dir,
 		Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=ada"}}
-	return h.serveHTTP(lab.FarIP, 80, func(w http.ResponseWriter, r *http.Request) { backend.ServeHTTP(w, r) })
+	h.serveHTTP(lab.FarIP, 80, func(w http.ResponseWriter, r *http.Request) { backend.ServeHTTP(w, r) })
 }
 
 func TestGitCommitsRebasesStashesAndPushes(t *testing.T) {

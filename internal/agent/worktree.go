@@ -66,6 +66,7 @@ func Logged(interrupt context.Context, w io.Writer) Terminal {
 			return 0, err
 		}
 		defer near.Close()
+		far.Fd() // which makes it block, as programs expect
 		c.Stdio = [3]*os.File{nil, far, far}
 		process, err := box.Run(c)
 		far.Close()

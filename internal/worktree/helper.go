@@ -83,6 +83,11 @@ func (s step) with(env ...string) step {
 	return s
 }
 
+// looking is for a step that compares files in a read-only worktree, which Git LFS cannot do without storing them.
+func (s step) looking() step {
+	return s.with("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=lfs.storage", "GIT_CONFIG_VALUE_0=/tmp/lfs")
+}
+
 func (h *helper) run(ctx context.Context, s step) (string, error) {
 	var near, far [3]*os.File
 	closeAll := func(files *[3]*os.File) {
@@ -99,6 +104,9 @@ func (h *helper) run(ctx context.Context, s step) (string, error) {
 		}
 	}
 	near[0], far[0] = far[0], near[0]
+	for _, f := range far {
+		f.Fd() // which makes it block: git takes an empty pipe that does not for the end of its input
+	}
 	process, err := h.Run(netns.Command{Args: s.args, Env: slices.Concat(h.env, s.env), Dir: cmp.Or(s.dir, "/"), Stdio: far})
 	closeAll(&far)
 	if err != nil {

@@ -160,7 +160,7 @@ func (t *Tree) examine(ctx context.Context, sweep bool, v *Verdict) error {
 	defer away.Close()
 	look := script(unsavedScript, strings.Fields(t.Sent+" "+t.Base)...)
 	look.dir = t.Path()
-	answer, err := away.run(ctx, look)
+	answer, err := away.run(ctx, look.looking())
 	if err != nil {
 		return err
 	}

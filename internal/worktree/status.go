@@ -92,7 +92,7 @@ func (t *Tree) countChanges(ctx context.Context, h *helper, folder string) (int,
 			"GIT_DIR=" + folder + "/" + borrowed, "GIT_WORK_TREE=" + files, "GIT_INDEX_FILE=" + git + "/index",
 			"GIT_OBJECT_DIRECTORY=" + git + "/objects", "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + folder + "/" + borrowed + "/objects",
 		},
-	})
+	}.looking())
 	if out == "" {
 		return 0, err
 	}
