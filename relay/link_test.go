@@ -139,3 +139,9 @@ func TestALinkWorksBehindAReverseProxy(t *testing.T) {
 	serve(t, receive(t, s.links), func(s *Stream) { echo(s) })
 	roundTrip(t, must(client.Open(nil)))
 }
+
+func TestByDefaultSilenceIsNoticedWithinHalfAMinute(t *testing.T) {
+	if c := (Config{}).withDefaults(); c.Timeout >= 30*time.Second || 2*c.Ping >= c.Timeout {
+		t.Errorf("a ping every %v, and a time-out of %v", c.Ping, c.Timeout)
+	}
+}
