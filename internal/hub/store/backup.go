@@ -127,6 +127,7 @@ func dump(ctx context.Context, tx *sql.Tx, name string) (t table, err error) {
 
 // Restore makes a database from a backup. It refuses while a hub runs on it, and
 // replaces one that exists only with force and only once the backup has proved good.
+// Machines that the old one had revoked stay so, if it can be read.
 func Restore(ctx context.Context, database string, from io.Reader, force bool) error {
 	b, err := readBackup(from)
 	if err != nil {
@@ -136,15 +137,38 @@ func Restore(ctx context.Context, database string, from io.Reader, force bool) e
 		if err := s.migrate(ctx, b.Version); err != nil {
 			return err
 		}
+		revoked, _ := Revoked(ctx, database) // a lost or damaged database is what a restore is for
 		return s.write(ctx, func(tx *sql.Tx) error {
 			for _, t := range b.Tables {
 				if err := load(ctx, tx, t); err != nil {
 					return fmt.Errorf("cannot restore the table %s: %w", t.Name, err)
 				}
 			}
+			for _, id := range revoked {
+				if err := revoke(ctx, tx, id); err != nil {
+					return err
+				}
+			}
 			return nil
 		})
 	})
+}
+
+// Revoked returns the ids of the machines that were deleted from a database of any version.
+func Revoked(ctx context.Context, database string) ([]string, error) {
+	path, err := filePath(database)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); err != nil {
+		return nil, err
+	}
+	s, err := connect(path)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := list(ctx, s.reader, func(id *string) []any { return []any{id} }, `SELECT id FROM revoked_machines`)
+	return ids, errors.Join(err, s.Close())
 }
 
 func readBackup(from io.Reader) (b backup, err error) {

@@ -119,10 +119,13 @@ func (s *Store) DeleteMachine(ctx context.Context, actor Actor, target string) (
 		if err := note(ctx, tx, actor, "deleted the machine %s", name); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `INSERT INTO revoked_machines (id) VALUES ($1)`, id); err != nil {
-			return err
-		}
-		_, err = tx.ExecContext(ctx, `DELETE FROM machines WHERE id = $1`, id)
-		return err
+		return revoke(ctx, tx, id)
 	})
+}
+
+func revoke(ctx context.Context, tx *sql.Tx, id string) error {
+	if err := exec(ctx, tx, `INSERT INTO revoked_machines (id) VALUES ($1) ON CONFLICT DO NOTHING`, id); err != nil {
+		return err
+	}
+	return exec(ctx, tx, `DELETE FROM machines WHERE id = $1`, id)
 }
