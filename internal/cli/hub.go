@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -90,6 +91,9 @@ func (h *hubHost) serve() *cobra.Command {
 				return usage(errors.New("--acme-directory and --acme-email need --acme"))
 			}
 			c.AdministratorPassword = os.Getenv(account.AdministratorVariable)
+			if h.out.quiet {
+				c.Level = slog.LevelWarn
+			}
 			server, err := hub.Listen(cmd.Context(), c)
 			if err != nil {
 				return err
@@ -174,8 +178,12 @@ func (h *hubHost) restore() *cobra.Command {
 				return err
 			}
 			defer file.Close()
+			_, unknown := store.Revoked(cmd.Context(), path)
 			if err := store.Restore(cmd.Context(), path, file, force); err != nil {
 				return err
+			}
+			if unknown != nil {
+				h.out.warn("no database here said which machines were deleted since the backup: check 'sandboxd hub machine list' before you start the hub")
 			}
 			return result(h.out, backupFile{args[0]}, func() { h.out.notice("restored %s from %s", path, args[0]) })
 		},

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/netip"
 	"net/url"
@@ -37,10 +38,12 @@ type Config struct {
 
 	AdministratorPassword string // for the console's /admin, which is off without one
 
-	Log io.Writer
+	Log   io.Writer
+	Level slog.Level // the least that is logged
 
 	now              func() time.Time
 	resend, farewell time.Duration
+	visitors         int
 }
 
 // A plan is a Config and the stored URL, checked and completed.

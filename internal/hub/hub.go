@@ -47,26 +47,32 @@ type Hub struct {
 	self      store.Hub
 	listener  net.Listener
 	front     front
+	lobby     *lobby
 
 	log        *slog.Logger
 	complaints *rate.Limiter
 	now        func() time.Time
 	resend     time.Duration
 	farewell   time.Duration
+	silence    time.Duration // that ends an uplink
 
 	running sync.RWMutex // each uplink holds it for reading, so that Serve can wait them out
 }
 
 // Listen opens the database and the port, and stores the public URL. Serve must follow.
 func Listen(ctx context.Context, c Config) (*Hub, error) {
+	silence, err := hubapi.UplinkTimeout()
+	if err != nil {
+		return nil, err
+	}
 	s, err := store.Own(ctx, c.Database)
 	if err != nil {
 		return nil, err
 	}
 	h := &Hub{
 		store: s, router: router.New(), now: c.now, resend: cmp.Or(c.resend, resendInterval),
-		farewell:   cmp.Or(c.farewell, farewell),
-		log:        slog.New(slog.NewTextHandler(c.Log, nil)), // it quotes whatever is not printable
+		farewell: cmp.Or(c.farewell, farewell), silence: silence, lobby: newLobby(cmp.Or(c.visitors, maxVisitors)),
+		log:        slog.New(slog.NewTextHandler(c.Log, &slog.HandlerOptions{Level: c.Level})), // it quotes whatever is not printable
 		complaints: rate.NewLimiter(5, 100),
 	}
 	if h.now == nil {
@@ -127,7 +133,7 @@ func (h *Hub) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler:     h.routes(ctx),
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeader,
-		ErrorLog: log.New(complaintWriter{h}, "", 0),
+		ErrorLog: log.New(complaintWriter{h}, "", 0), ConnState: h.lobby.track,
 	}
 	var wg sync.WaitGroup
 	var failure error

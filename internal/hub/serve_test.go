@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -255,4 +256,37 @@ func TestARestoredHubServesTheSameMachines(t *testing.T) {
 	wantCode(t, err, hubapi.CodeRevoked)
 	_, err = h.enrollAs(key, newIdentity(), "b")
 	wantCode(t, err, hubapi.CodeKeyUnknown)
+}
+
+func TestARestoreBringsBackNoMachineThatWasDeletedSince(t *testing.T) {
+	h, ctx, file := startHub(t, Config{PublicURL: publicURL}), t.Context(), filepath.Join(t.TempDir(), "backup")
+	kept, stolen, foreign := h.join("kept"), h.join("stolen"), h.enroll("research", "foreign")
+	stolen.offer("api", "api.internal")
+	check(t, h.host.Backup(ctx, file, false))
+	check(t, kept.DeleteMachine(ctx, "stolen"))
+	check(t, h.host.DeleteWorkspace(ctx, h.workspace("research"), true))
+	h.stop()
+	check(t, store.Restore(ctx, h.config.Database, bytes.NewReader(must(os.ReadFile(file))), true))
+
+	h = startHub(t, Config{Database: h.config.Database})
+	for _, d := range []*hubapi.Dialer{stolen.dialer, foreign} {
+		d.DialContext = h.dial
+		_, err := d.Dial(ctx)
+		wantCode(t, err, hubapi.CodeRevoked)
+	}
+	kept.dialer.DialContext = h.dial
+	if s := connect(t, kept.dialer).snapshot.Load(); len(s.Machines) != 1 || len(s.Services)+len(s.VirtualHosts) != 0 {
+		t.Errorf("the workspace holds %+v", s)
+	}
+}
+
+func TestAQuietHubLogsOnlyWarnings(t *testing.T) {
+	h := startHub(t, Config{Level: slog.LevelWarn})
+	key := h.key("default")
+	must(h.enrollAs(key, newIdentity(), "a"))
+	_, err := h.enrollAs(key, newIdentity(), "b")
+	wantCode(t, err, hubapi.CodeKeyUsed)
+	if logged := h.logged.String(); strings.Contains(logged, "INFO") || !strings.Contains(logged, "enrolment refused") {
+		t.Errorf("it logged %s", logged)
+	}
 }

@@ -43,7 +43,7 @@ type uplink struct {
 
 // uplinkUntil accepts uplinks, which last no longer than serving.
 func (h *Hub) uplinkUntil(serving context.Context) endpoint {
-	config := relay.Config{Memory: uplinkMemory, Budget: relay.NewBudget(hubMemory)}
+	config := relay.Config{Timeout: h.silence, Memory: uplinkMemory, Budget: relay.NewBudget(hubMemory)}
 	return func(w http.ResponseWriter, r *http.Request, from netip.Addr) error {
 		if relay.CheckVersion(w, r) != nil {
 			return nil //nolint:nilerr // it has answered
