@@ -202,3 +202,16 @@ func TestEachMistakeAboutAServiceHasItsOwnMessage(t *testing.T) {
 	}
 	wantContains(t, laptop.run("--workspace", "research", "--", "true").exits(125).stderr, `no workspace called "research"`)
 }
+
+func TestAHubThatDoesNotAnswerCannotKeepAServiceOpen(t *testing.T) {
+	f := newFleet(t)
+	m := f.join("builder")
+	m.serve("127.0.0.1", 8080, echo)
+	m.offer("api", 8080)
+	conn := m.sandbox("--name", "coder", "--allow", virtualAPI).connect(virtualAPI, 80)
+	wantEcho(t, conn, "admitted")
+	f.hub.signal(syscall.SIGSTOP)
+	defer f.hub.signal(syscall.SIGCONT)
+	m.sandboxd("service", "register", "api", "--port", "8080", "--allow-agent", "other").ok()
+	wantCut(t, conn)
+}

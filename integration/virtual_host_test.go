@@ -130,7 +130,16 @@ func TestACutStreamIsAResetAtBothEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
-			builder, laptop := f.join("builder"), f.join("laptop")
+			builder, laptop := f.join("builder"), f.stranger("laptop")
+			if strings.Contains(name, "drops") {
+				const impatient = "SANDBOXD_UPLINK_TIMEOUT=5s"
+				f.env, laptop.env = append(f.env, impatient), append(laptop.env, impatient)
+				f.stopHub(syscall.SIGTERM)
+				f.startHub()
+				builder.awaitOnline()
+			}
+			laptop.connect(f.key()).ok()
+			laptop.startDaemon()
 			drain, endings := sink()
 			builder.serve("127.0.0.1", 8080, func(c *mockConn) {
 				_, _ = io.WriteString(c, "the start of an answer") // the client judges the outcome

@@ -51,7 +51,7 @@ func Serve(ctx context.Context, listener net.Listener, d dirs.Dirs, to handoff.R
 			return
 		}
 		connected()
-		handoff.Join(ctx, client, handoff.Carry(server, nil))
+		duplex.JoinContext(ctx, client, handoff.Carry(server, nil))
 	})
 }
 

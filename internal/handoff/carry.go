@@ -1,7 +1,6 @@
 package handoff
 
 import (
-	"context"
 	"net"
 	"sync/atomic"
 
@@ -86,13 +85,4 @@ func (c *Carried) end(abort bool) error {
 		_ = c.socket.SetLinger(-1) // fails only if Close does
 	}
 	return c.Conn.Close()
-}
-
-// Join is duplex.Join, and aborts both connections when ctx ends.
-func Join(ctx context.Context, client, server net.Conn) {
-	defer context.AfterFunc(ctx, func() {
-		_ = duplex.Abort(client) // these fail only if it has ended
-		_ = duplex.Abort(server)
-	})()
-	duplex.Join(client, server)
 }

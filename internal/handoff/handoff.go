@@ -137,7 +137,7 @@ func Serve(ctx context.Context, l net.Listener, pairs *Pairs, dial func(context.
 			return
 		}
 		if near, far := answer(ctx, client.(*net.UnixConn), pairs, func(ctx context.Context) (net.Conn, error) { return dial(ctx, r) }); near != nil {
-			Join(ctx, near, far)
+			duplex.JoinContext(ctx, near, far)
 		}
 	})
 }

@@ -18,6 +18,10 @@ const (
 // NewMachineID returns a random machine id. No name can be mistaken for one.
 func NewMachineID() string { return machinePrefix + strings.ToLower(rand.Text()[:idLength]) }
 
+func isMachineID(text string) bool {
+	return strings.HasPrefix(text, machinePrefix) && len(text) == len(machinePrefix)+idLength
+}
+
 // CanonicalName returns the name of a workspace or service in lower case.
 // kind is what to call it in an error.
 func CanonicalName(kind, name string) (string, error) {
@@ -39,7 +43,7 @@ func CanonicalName(kind, name string) (string, error) {
 // called "self" or look like an id.
 func CanonicalMachineName(name string) (string, error) {
 	name, err := CanonicalName("machine", name)
-	if name == "self" || strings.HasPrefix(name, machinePrefix) && len(name) == len(machinePrefix)+idLength {
+	if name == "self" || isMachineID(name) {
 		return "", Errorf(CodeInvalid, "choose another name", "the machine name %q is reserved", name)
 	}
 	return name, err

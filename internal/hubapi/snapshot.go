@@ -78,12 +78,28 @@ func (s Service) Canonical() (Service, error) {
 
 // CanonicalHost is [policy.CanonicalName], failing with an [*Error].
 func CanonicalHost(host string) (string, error) {
+	if _, err := netip.ParseAddr(host); err == nil {
+		return "", Errorf(CodeInvalid, "give a name such as api.internal", "invalid host name: %.80q is an address", host)
+	}
 	name, err := policy.CanonicalName(host)
 	if err != nil {
 		return "", Errorf(CodeInvalid, "give a name such as api.internal, with no scheme or port",
 			"invalid host name: %v", err)
 	}
 	return name, nil
+}
+
+// check refuses machines that no hub would enrol. Keys are pinned by id and by
+// name, so another spelling of either would get round a pin.
+func (s *Snapshot) check() error {
+	for _, m := range s.Machines {
+		name, badName := CanonicalMachineName(m.Name)
+		id, badID := CanonicalName("machine", m.ID)
+		if badName != nil || badID != nil || name != m.Name || id != m.ID || !isMachineID(id) || len(m.Key) != ed25519.PublicKeySize {
+			return Errorf(CodeInvalid, "tell whoever runs the hub", "the hub lists a malformed machine, %.80q with the id %.80q", m.Name, m.ID)
+		}
+	}
+	return nil
 }
 
 // Machine finds a machine by its id, or by its name in any letter case.

@@ -74,6 +74,9 @@ func (u *Uplink) watch(take func(*Snapshot)) error {
 		case push.End != nil:
 			return push.End
 		case push.Snapshot != nil:
+			if err := push.Snapshot.check(); err != nil {
+				return err
+			}
 			take(push.Snapshot)
 			u.mu.Lock()
 			u.revision = push.Snapshot.Revision

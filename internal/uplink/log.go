@@ -14,6 +14,13 @@ import (
 // routeServed marks, in the connection log, what this machine did for a caller.
 const routeServed = "served"
 
+// Logs stay open and are not pruned, and a hub can invent machines. So callers
+// after the first maxLogs share one. Each record still names its caller.
+const (
+	maxLogs   = 128
+	sharedLog = "other-machines"
+)
+
 // logs is the daemon's part of the connection log. Each calling machine has
 // files of its own, so that one's flood rotates away no other's records.
 type logs struct {
@@ -30,10 +37,14 @@ func (l *logs) of(c Caller) *audit.Log {
 	if l.open == nil {
 		l.open = map[string]*audit.Log{}
 	}
-	if l.open[c.Machine.ID] == nil {
-		l.open[c.Machine.ID] = audit.New(l.folder, c.Machine.ID, c.Machine.Name)
+	id, name := c.Machine.ID, c.Machine.Name
+	if l.open[id] == nil && len(l.open) >= maxLogs && !c.Local {
+		id, name = sharedLog, sharedLog
 	}
-	return l.open[c.Machine.ID]
+	if l.open[id] == nil {
+		l.open[id] = audit.New(l.folder, id, name)
+	}
+	return l.open[id]
 }
 
 // nextConn follows the clock, so that no number comes again after a restart.

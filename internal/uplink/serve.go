@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"sandboxd/internal/audit"
+	"sandboxd/internal/duplex"
 	"sandboxd/internal/handoff"
 	"sandboxd/internal/hint"
 	"sandboxd/relay"
@@ -50,7 +51,7 @@ func serveService(ctx context.Context, call *Call, r serviceRequest) error {
 		return errors.Join(err, server.Abort())
 	}
 	// Not ctx: bytes that arrived before the caller went are still due.
-	handoff.Join(call.Workspace.life, client, server)
+	duplex.JoinContext(call.Workspace.life, client, server)
 	return nil
 }
 

@@ -56,9 +56,14 @@ func (w *Workspace) Register(ctx context.Context, by, in Agent, r Registration) 
 	if !exists && !by.Owner() && w.countOf(by) >= maxAgentServices {
 		return s, hubapi.Errorf(hubapi.CodeLimit, "delete one first", "an agent may have %d services", maxAgentServices)
 	}
-	// A new name is the hub's to give. Changes, such as tighter limits, do not wait for it.
-	if _, away := w.uplink(); !exists || away == nil {
-		if err := w.atHub(ctx, func(ctx context.Context, hub *hubapi.Uplink) error { return w.list(ctx, hub, s) }); err != nil {
+	list := func() error {
+		return w.atHub(ctx, func(ctx context.Context, hub *hubapi.Uplink) error { return w.list(ctx, hub, s) })
+	}
+	// A new name is the hub's to give. It cannot hold up or refuse a change, such as tighter limits.
+	if exists && old.Service != s.Service {
+		defer list() //nolint:errcheck // reconcile tries again
+	} else if !exists {
+		if err := list(); err != nil {
 			return s, err
 		}
 	}

@@ -20,6 +20,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/duplex"
 	"sandboxd/internal/handoff"
@@ -188,4 +189,23 @@ func FuzzRequest(f *testing.F) {
 			return nil, net.ErrClosed
 		}}, r)
 	})
+}
+
+func TestEndlessNewMachinesDoNotOpenEndlessLogs(t *testing.T) {
+	l := logs{folder: t.TempDir()}
+	var last Caller
+	for range 2 * maxLogs {
+		id := hubapi.NewMachineID()
+		last = Caller{Machine: Peer{ID: id, Name: "n" + id}}
+		_ = l.deny(last, audit.Record{Host: "api.internal"}, os.ErrPermission)
+	}
+	must(t, l.close())
+	files, err := filepath.Glob(l.folder + "/*.ndjson")
+	must(t, err)
+	if len(files) != maxLogs+1 {
+		t.Fatalf("%d files", len(files))
+	}
+	if text, err := os.ReadFile(files[maxLogs]); err != nil || !strings.Contains(string(text), last.String()) {
+		t.Errorf("the last caller is not in the shared log: %v", err)
+	}
 }

@@ -81,6 +81,10 @@ func (w *Workspace) prepare() error {
 	if err != nil {
 		return err
 	}
+	silence, err := hubapi.UplinkTimeout()
+	if err != nil {
+		return err
+	}
 	if err := w.records.open(w.file("records.json"), w.ID); err != nil {
 		return err
 	}
@@ -89,7 +93,10 @@ func (w *Workspace) prepare() error {
 			w.snapshot.Store(kept)
 		}
 	}
-	w.dialer = hubapi.Dialer{Membership: w.hub, Key: self.Key, Release: c.Release, DialContext: dial, Link: relay.Config{Budget: w.machine.budget}}
+	w.dialer = hubapi.Dialer{
+		Membership: w.hub, Key: self.Key, Release: c.Release, DialContext: dial,
+		Link: relay.Config{Timeout: silence, Budget: w.machine.budget},
+	}
 	w.peers, err = relay.NewEndpoint(relay.EndpointConfig{Key: self.Key, Verify: w.verify, Handle: w.answer,
 		Open: func(_ context.Context, peer string) (*relay.Stream, error) {
 			hub, err := w.uplink()
@@ -172,6 +179,9 @@ func (w *Workspace) serve(up *hubapi.Uplink, settled func()) error {
 }
 
 func (w *Workspace) settle(ctx context.Context) {
+	if w.link.Load().up != nil {
+		return
+	}
 	select {
 	case <-w.settled:
 	case <-ctx.Done():
