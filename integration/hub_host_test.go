@@ -31,6 +31,7 @@ func TestHubHostCommandsWorkBesideARunningHub(t *testing.T) {
 	hub.signal(syscall.SIGTERM)
 	hub.wait().ok()
 	wantContains(t, h.sandboxd("hub", "restore", "saved.json").exits(1).stderr, "--force")
-	h.sandboxd("hub", "restore", "--force", "saved.json").ok()
+	wantLacks(t, h.sandboxd("hub", "restore", "--force", "saved.json").ok().stderr, "hub machine list")
+	wantContains(t, h.sandboxd("hub", "restore", "--quiet", "--database", "elsewhere.db", "saved.json").ok().stderr, "hub machine list")
 	wantContains(t, h.sandboxd("hub", "workspace", "list").ok().stdout, "default", "research")
 }

@@ -126,46 +126,51 @@ func TestACutStreamIsAResetAtBothEnds(t *testing.T) {
 		"the caller is no longer listed": func(b, _ *machine) {
 			b.sandboxd("service", "register", "api", "--port", "8080", "--allow-machine", "self").ok()
 		},
-		"the link drops everything": func(_, l *machine) { l.setLink(false) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t)
-			builder, laptop := f.join("builder"), f.stranger("laptop")
-			if strings.Contains(name, "drops") {
-				const impatient = "SANDBOXD_UPLINK_TIMEOUT=5s"
-				f.env, laptop.env = append(f.env, impatient), append(laptop.env, impatient)
-				f.stopHub(syscall.SIGTERM)
-				f.startHub()
-				builder.awaitOnline()
-			}
-			laptop.connect(f.key()).ok()
-			laptop.startDaemon()
-			drain, endings := sink()
-			builder.serve("127.0.0.1", 8080, func(c *mockConn) {
-				_, _ = io.WriteString(c, "the start of an answer") // the client judges the outcome
-				drain(c)
-			})
-			builder.offer("api", 8080, laptop)
-			conns := []net.Conn{laptop.sandbox("--allow", virtualAPI).connect(virtualAPI, 80), laptop.mustDial(virtualAPI), laptop.forward(virtualAPI).dial()}
-			for _, conn := range conns {
-				wantRead(t, conn, "the start of an answer")
-			}
-			cut(builder, laptop)
-			began := time.Now()
-			for _, conn := range conns {
-				wantCut(t, conn)
-				if end := receive(t, endings); !errors.Is(end.err, syscall.ECONNRESET) {
-					t.Errorf("the server read %v; want a reset", end.err)
-				}
-			}
-			t.Logf("both ends knew after %v", time.Since(began))
-			if strings.Contains(name, "drops") {
-				laptop.setLink(true)
-				laptop.awaitOnline()
-				wantRead(t, laptop.mustDial(virtualAPI), "the start")
-			}
+			wantCutToReset(t, f.join("builder"), f.join("laptop"), cut)
 		})
 	}
+}
+
+func TestALinkThatDropsEverythingIsAResetAtBothEndsAndComesBack(t *testing.T) {
+	const impatient = "SANDBOXD_UPLINK_TIMEOUT=5s"
+	f := newFleet(t)
+	f.stopHub(syscall.SIGKILL)
+	f.env = append(f.env, impatient)
+	f.startHub()
+	laptop := f.stranger("laptop")
+	laptop.env = append(laptop.env, impatient)
+	laptop.connect(f.key()).ok()
+	laptop.startDaemon()
+	wantCutToReset(t, f.join("builder"), laptop, func(_, l *machine) { l.setLink(false) })
+	laptop.setLink(true)
+	laptop.awaitOnline()
+	wantRead(t, laptop.mustDial(virtualAPI), "the start")
+}
+
+// wantCutToReset connects from laptop to builder in every way, and cuts during the answers.
+func wantCutToReset(t *testing.T, builder, laptop *machine, cut func(builder, laptop *machine)) {
+	drain, endings := sink()
+	builder.serve("127.0.0.1", 8080, func(c *mockConn) {
+		_, _ = io.WriteString(c, "the start of an answer") // the client judges the outcome
+		drain(c)
+	})
+	builder.offer("api", 8080, laptop)
+	conns := []net.Conn{laptop.sandbox("--allow", virtualAPI).connect(virtualAPI, 80), laptop.mustDial(virtualAPI), laptop.forward(virtualAPI).dial()}
+	for _, conn := range conns {
+		wantRead(t, conn, "the start of an answer")
+	}
+	cut(builder, laptop)
+	began := time.Now()
+	for _, conn := range conns {
+		wantCut(t, conn)
+		if end := receive(t, endings); !errors.Is(end.err, syscall.ECONNRESET) {
+			t.Errorf("the server read %v; want a reset", end.err)
+		}
+	}
+	t.Logf("both ends knew after %v", time.Since(began))
 }
 
 func TestAVirtualHostFailsAtOnceWhileAnyPartIsAway(t *testing.T) {
