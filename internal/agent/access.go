@@ -15,6 +15,7 @@ type Access int
 // The levels.
 const (
 	noAccess Access = iota
+	Know            // a visitor has this over the owner's agents: their names and statuses
 	See             // an agent has this over itself: list, get, read and wait
 	Drive           // over those that its grants name: prompt, send-keys, attach and stop
 	Manage          // over its descendants: exec, rename and delete
@@ -25,6 +26,8 @@ type View struct {
 	owner bool
 	self  Record
 	all   []Entry
+
+	visitor *localapi.Visitor
 }
 
 // OwnersView holds every agent and run.
@@ -48,6 +51,8 @@ func ViewOf(d dirs.Dirs, id string) (View, error) {
 
 func (v View) access(r Record) Access {
 	switch {
+	case v.visitor != nil:
+		return accessOn(r.termsFor(v.visitor))
 	case v.owner, slices.Contains(r.Ancestors, v.self.ID):
 		return Manage
 	case r.ID == v.self.ID:
@@ -60,14 +65,14 @@ func (v View) access(r Record) Access {
 
 // Visible lists the agents, oldest first.
 func (v View) Visible() []Entry {
-	return slices.DeleteFunc(slices.Clone(v.all), func(e Entry) bool { return v.access(e.Record) < See })
+	return slices.DeleteFunc(slices.Clone(v.all), func(e Entry) bool { return v.access(e.Record) < Know })
 }
 
 // Find returns the agent that an id, a unique name or "self" stands for. It does
 // not let on whether one that the caller may not see exists.
 func (v View) Find(target string, need Access) (Entry, error) {
 	if target = strings.TrimSpace(target); target == "self" || target == "." {
-		if v.owner {
+		if v.owner || v.visitor != nil {
 			return Entry{}, localapi.Errorf(localapi.NotFound, "%q means the sandbox that asks, and this is none", target).
 				WithHint("give an agent's name; 'sandboxd agent list' shows them")
 		}
@@ -88,6 +93,8 @@ func (v View) Find(target string, need Access) (Entry, error) {
 		}
 		return Entry{}, localapi.Errorf(localapi.Conflict, "the name %s is ambiguous: %d sandboxes have it", target, len(ids)).
 			WithHint("use an id: %s", strings.Join(ids, ", "))
+	case v.access(found[0].Record) < need && v.visitor != nil:
+		return Entry{}, found[0].refuse(v.visitor)
 	case v.access(found[0].Record) < need:
 		return Entry{}, localapi.Errorf(localapi.Denied, "this agent may not do that to %s", found[0].Name).
 			WithHint("an agent can ask about itself, drive those that --grant agents:NAME names, and do anything with its descendants")
@@ -100,7 +107,9 @@ func (v View) missing(target string, visible []Entry) error {
 	if i := slices.IndexFunc(visible, func(e Entry) bool { return strings.EqualFold(e.Name, target) }); i >= 0 {
 		return err.WithHint("did you mean %s?", visible[i].Name)
 	}
-	if v.owner {
+	if v.visitor != nil {
+		return err.WithHint("'sandboxd discover' shows those that you may see")
+	} else if v.owner {
 		return err.WithHint("'sandboxd agent list' shows them")
 	}
 	err.Message += ", among those that this one may see"
@@ -148,7 +157,7 @@ func (i Info) Public(c localapi.Caller) localapi.Agent {
 	} else if c.Owner {
 		a.PID = i.PID
 	}
-	return a
+	return i.shown(a, c.Visitor)
 }
 
 // parent is the id of the agent that created this one, if any.

@@ -6,15 +6,13 @@ import (
 	"slices"
 
 	"sandboxd/internal/gate"
+	"sandboxd/internal/localapi"
 	"sandboxd/policy"
 )
 
 // Bounds say where an agent may connect, in a form that another machine can hold
 // a sandbox to. The zero Bounds allow nothing.
-type Bounds struct {
-	Only [][]string `json:"only,omitempty"` // a target must be allowed by each list of rules
-	Deny []string   `json:"deny,omitempty"`
-}
+type Bounds localapi.Bounds
 
 // Narrowing parses the rules.
 func (r Bounds) Narrowing() (n policy.Narrowing, err error) {

@@ -46,6 +46,9 @@ type Record struct {
 	Branch string   `json:"branch,omitempty"` // of its worktree
 	Grants []string `json:"grants,omitempty"` // with ids in place of names
 
+	Workspace string  `json:"workspace,omitempty"` // empty for the default one
+	Origin    *Origin `json:"origin,omitempty"`
+
 	// Of background agents only.
 	Ancestors []string `json:"ancestors,omitempty"` // ids, the parent last
 	Boot      string   `json:"boot,omitempty"`      // the kernel's id for the boot that it ran in

@@ -31,7 +31,7 @@ func registered(t *testing.T) (*folder, Entry) {
 	return f, e
 }
 
-func serving(t *testing.T, f *folder, routes ...route) {
+func serveForTest(t *testing.T, f *folder, routes ...route) {
 	var server sync.WaitGroup
 	server.Go(func() {
 		serve(t.Context(), localsock.OwnerOnly(f.control, func() {}), func() []route { return routes }, nil)
@@ -42,7 +42,7 @@ func serving(t *testing.T, f *folder, routes ...route) {
 func TestCallCarriesAnswersErrorsAndHints(t *testing.T) {
 	f, e := registered(t)
 	const half call[int, int] = "half"
-	serving(t, f, half.route(func(_ context.Context, n int) (int, error) {
+	serveForTest(t, f, half.route(func(_ context.Context, n int) (int, error) {
 		if n%2 != 0 {
 			return 0, hint.Wrap(errors.New("odd"), "add one")
 		}
@@ -72,7 +72,7 @@ func TestRequestToAHungSupervisorFailsAndNeverTakesEffect(t *testing.T) {
 			t.Error("the abandoned request was served")
 		}
 	})
-	serving(t, f, note.route(func(_ context.Context, text string) (nothing, error) {
+	serveForTest(t, f, note.route(func(_ context.Context, text string) (nothing, error) {
 		notes <- text
 		return nothing{}, nil
 	}))
@@ -85,7 +85,7 @@ func TestStreamOutlivesTheTimeAllowedForItsRequest(t *testing.T) {
 	t.Parallel()
 	f, e := registered(t)
 	const slow stream[nothing, string] = "slow"
-	serving(t, f, slow.route(func(ctx context.Context, _ nothing, send func(string) error) error {
+	serveForTest(t, f, slow.route(func(ctx context.Context, _ nothing, send func(string) error) error {
 		return errors.Join(await(ctx, time.After(localsock.RequestPatience+200*time.Millisecond)), send("late"))
 	}))
 	got := ""

@@ -12,6 +12,7 @@ import (
 // carries another protocol both ways.
 const (
 	rawAttach = "attach" // package term's
+	rawWatch  = "watch"  // the same, read-only whatever the viewer says
 	rawExec   = "exec"
 )
 

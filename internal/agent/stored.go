@@ -167,7 +167,12 @@ func (e Entry) Delete() error {
 	} else if running {
 		return hint.Wrap(fmt.Errorf("%s is still running", e.Name), "stop it first, or use --force")
 	}
-	if err := layout.RemoveHome(layout.ThrowawayHome(dirs.Dirs{State: filepath.Dir(filepath.Dir(e.folder))}, e.ID)); err != nil {
+	d := dirs.Dirs{State: filepath.Dir(filepath.Dir(e.folder))}
+	err := layout.RemoveHome(layout.ThrowawayHome(d, e.ID))
+	if err == nil && e.Origin != nil {
+		err = layout.RemoveHome(layout.NamedHome(d, GuestHome(e.ID)))
+	}
+	if err != nil {
 		return err
 	}
 	// The record goes first, so that a folder that is left half removed is swept away.

@@ -40,6 +40,8 @@ type Config struct {
 	Umask   int
 	Lineage *Lineage // set for a child
 	Leaving string   // the branch of a worktree that is being deleted, in which to run
+	Origin  *Origin  // set if a visitor asked for it
+	StartIn string   // a folder inside in which its command starts, in place of the working folder
 }
 
 // SetUmask gives a background agent a mask of its own, unless it is nil.
@@ -87,7 +89,7 @@ func Start(ctx context.Context, c Config) (*Supervisor, error) {
 	}
 	s := &Supervisor{config: c, record: Record{
 		Version: recordVersion, ID: c.ID, Name: cmp.Or(c.Name, c.ID), Kind: c.Kind, PID: os.Getpid(),
-		Started: time.Now().UTC(), Dir: c.Source.Folder, Project: c.Source.Root, Command: c.Command,
+		Started: time.Now().UTC(), Dir: cmp.Or(c.StartIn, c.Source.Folder), Project: c.Source.Root, Command: c.Command,
 	}}
 	if c.Kind == Background {
 		s.record.Boot = bootID()
@@ -145,6 +147,7 @@ func (s *Supervisor) loadPolicy() (notices []string, err error) {
 		s.rules.limits = guest.Limits
 	}
 	s.mode = s.policy.Network.Mode.Value
+	s.record.Workspace, s.record.Origin = s.policy.Network.Workspace.Value, c.Origin
 	s.rules.source, s.rules.started, s.rules.imposed = c.Source, s.policy, s.policy.Imposed
 	s.rules.good = policy.File{Network: s.policy.Network}.Rules()
 	grants := &s.policy.Process.Grants
@@ -199,7 +202,8 @@ func (s *Supervisor) controlRoutes() []route {
 		callRead.route(s.read),
 		streamInput.routeUpTo(maxInput, s.input),
 		streamChild.routeUpTo(localapi.MaxRequest, s.launchChild),
-		s.raw(rawAttach, s.attach),
+		s.raw(rawAttach, s.attach(false)),
+		s.raw(rawWatch, s.attach(true)),
 		s.raw(rawExec, s.exec),
 	}
 }
@@ -242,7 +246,7 @@ func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 
 func (s *Supervisor) run(terminal Terminal) (Outcome, error) {
 	command, finish := s.beginInWorktree(s.config.Command)
-	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.sandbox.Command(command))
+	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.first(command))
 	s.endChildren()
 	err = errors.Join(ExplainCommand(s.config.Command[0], err), s.sandbox.Close())
 	outcome := Outcome{Status: status, Warnings: append(s.Notices(), finish(err)...)}

@@ -70,9 +70,11 @@ func (s *Supervisor) input(ctx context.Context, r inputRequest, _ func(nothing) 
 	return t.SendKeys(ctx, r.Keys)
 }
 
-func (s *Supervisor) attach(ctx context.Context, conn net.Conn) {
-	if t, err := s.terminal(ctx); err == nil {
-		_ = t.Serve(ctx, conn, false) // the viewer learns of a failure itself
+func (s *Supervisor) attach(readOnly bool) func(context.Context, net.Conn) {
+	return func(ctx context.Context, conn net.Conn) {
+		if t, err := s.terminal(ctx); err == nil {
+			_ = t.Serve(ctx, conn, readOnly) // the viewer learns of a failure itself
+		}
 	}
 }
 
@@ -93,11 +95,18 @@ func (e Entry) Read(ctx context.Context, lines int) ([]string, error) {
 // Attach returns a stream for a term.Client or a term.Attachment. An agent that
 // has exited shows its last screen. For one that failed or whose end no one saw,
 // the error matches term.ErrRefused.
-func (e Entry) Attach(ctx context.Context) (io.ReadWriteCloser, error) {
+func (e Entry) Attach(ctx context.Context) (io.ReadWriteCloser, error) { return e.join(ctx, rawAttach) }
+
+// AttachReadOnly is Attach for a viewer that cannot be trusted to send no keys.
+func (e Entry) AttachReadOnly(ctx context.Context) (io.ReadWriteCloser, error) {
+	return e.join(ctx, rawWatch)
+}
+
+func (e Entry) join(ctx context.Context, request string) (io.ReadWriteCloser, error) {
 	if err := e.needTerminal(); err != nil {
 		return nil, err
 	}
-	conn, err := e.Client().open(rawAttach)
+	conn, err := e.Client().open(request)
 	if !errors.Is(err, ErrEnded) {
 		return conn, err
 	}

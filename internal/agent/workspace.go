@@ -72,6 +72,8 @@ func (s *Supervisor) caller() uplink.Agent {
 	a := uplink.Agent{ID: r.ID, Name: r.Name}
 	if l := s.config.Lineage; l != nil {
 		a.Founder = l.Founder
+	} else if r.Origin != nil {
+		a.Founder = remoteFounder
 	}
 	return a
 }

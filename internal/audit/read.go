@@ -130,12 +130,7 @@ func (r *Reader) open(c *cursor) (err error) {
 // left for a later read.
 func (r *Reader) advance(c *cursor) error {
 	for {
-		line, err := c.lines.ReadSlice('\n')
-		size := len(line)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			line, err = c.lines.ReadSlice('\n')
-			size += len(line)
-		}
+		line, size, err := nextLine(c.lines)
 		if err != nil {
 			return err
 		}
@@ -151,6 +146,14 @@ func (r *Reader) advance(c *cursor) error {
 			return nil
 		}
 	}
+}
+
+// nextLine returns a line and its size, or only the end of one that is too long.
+func nextLine(lines *bufio.Reader) (line []byte, size int, err error) {
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); size += len(line) {
+		line, err = lines.ReadSlice('\n')
+	}
+	return line, size, err
 }
 
 func (r *Reader) release(c *cursor) {

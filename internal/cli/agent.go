@@ -17,26 +17,21 @@ import (
 	"sandboxd/internal/hint"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/printable"
+	"sandboxd/internal/remote"
 )
 
 func newAgent(out *output) *cobra.Command {
 	return group("agent", "Run sandboxes in the background, and look at and drive their terminals",
-		newAgentCreate(out), newAgentList(out, "list", "List the agents, and the runs in the foreground"), newAgentGet(out),
+		newAgentCreate(out), newAgentList(out), newAgentGet(out),
 		newAgentAttach(out), newAgentRead(out), newAgentPrompt(out), newAgentSendKeys(out), newAgentWait(out),
 		newAgentExec(), newAgentRename(out), newAgentStop(out), newAgentDelete(out),
 	)
 }
 
-func newDiscover(out *output) *cobra.Command {
-	cmd := newAgentList(out, "discover", "List the agents that the caller may see, and mark which one it is")
-	cmd.Example = "  sandboxd run -- sandboxd discover"
-	return cmd
-}
-
 // agentCommand makes a command that asks the daemon. Its arguments are those
 // that use names: one in brackets is optional, and one with dots repeats.
 func agentCommand(use, short, example string, do func(context.Context, daemon.Session, []string) error) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: use, Short: short, Example: "  sandboxd agent " + example,
 		Args: func(cmd *cobra.Command, args []string) error {
 			names := strings.Fields(use)[1:]
@@ -51,35 +46,52 @@ func agentCommand(use, short, example string, do func(context.Context, daemon.Se
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := daemon.Connect()
+			if err == nil {
+				s, err = elsewhere(cmd, s, args)
+			}
 			if err != nil {
 				return err
 			}
 			return do(cmd.Context(), s, args)
 		},
 	}
+	if strings.Contains(use, " TARGET") {
+		cmd.Flags().String("workspace", "", workspaceHelp)
+	}
+	return cmd
 }
 
-func newAgentList(out *output, use, short string) *cobra.Command {
-	return agentCommand(use, short, "list", func(ctx context.Context, s daemon.Session, _ []string) error {
+func newAgentList(out *output) *cobra.Command {
+	cmd := agentCommand("list", "List the agents, and the runs in the foreground", "list", func(ctx context.Context, s daemon.Session, _ []string) error {
 		list, err := localapi.ListAgents.Do(ctx, s.Client, localapi.Nothing{})
 		if err != nil {
 			return err
 		}
-		return result(out, list, func() {
-			if len(list) == 0 {
-				out.notice("there are no agents; start one with 'sandboxd agent create --name NAME -- COMMAND'")
-				return
+		if s.Machine != "" {
+			list = remote.Located(s.Machine, list...)
+		}
+		return printAgents(out, list)
+	})
+	cmd.Flags().String("machine", "", "list those of the machine with this `name`")
+	cmd.Flags().String("workspace", "", workspaceHelp)
+	return cmd
+}
+
+func printAgents(out *output, list []localapi.Agent) error {
+	return result(out, list, func() {
+		if len(list) == 0 {
+			out.notice("there are no agents; start one with 'sandboxd agent create --name NAME -- COMMAND'")
+			return
+		}
+		rows := [][]string{{"NAME", "ID", "KIND", "STATUS", "AGE", "COMMAND"}}
+		for _, a := range list {
+			if a.Name = fullName(a.Machine, a.Name); a.Self {
+				a.Name += " (self)"
 			}
-			rows := [][]string{{"NAME", "ID", "KIND", "STATUS", "AGE", "COMMAND"}}
-			for _, a := range list {
-				if a.Self {
-					a.Name += " (self)"
-				}
-				age := strings.ToLower(units.HumanDuration(max(time.Second, time.Since(a.Started))))
-				rows = append(rows, []string{a.Name, a.ID, a.Kind, statusText(a), age, fmt.Sprintf("%.60s", commandText(a))})
-			}
-			out.table(rows)
-		})
+			age := strings.ToLower(units.HumanDuration(max(time.Second, time.Since(a.Started))))
+			rows = append(rows, []string{a.Name, a.ID, a.Kind, statusText(a), age, fmt.Sprintf("%.60s", commandText(a))})
+		}
+		out.table(rows)
 	})
 }
 
@@ -104,11 +116,11 @@ func newAgentGet(out *output) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return result(out, a, func() { printAgent(out, a) })
+		return agentResult(out, s, a, func() { printAgent(out, s.Machine, a) })
 	})
 }
 
-func printAgent(out *output, a localapi.Agent) {
+func printAgent(out *output, machine string, a localapi.Agent) {
 	var rows [][]string
 	add := func(label, value string, wanted bool) {
 		if wanted && value != "" {
@@ -117,6 +129,9 @@ func printAgent(out *output, a localapi.Agent) {
 	}
 	add("name", a.Name, true)
 	add("id", a.ID, true)
+	add("machine", machine, true)
+	add("created by", a.CreatedBy, true)
+	add("access", string(a.Access), true)
 	add("kind", a.Kind, true)
 	add("status", statusText(a), true)
 	add("failure", a.Failure, true)
@@ -144,7 +159,7 @@ func newAgentRename(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(out, a, func() { out.printf("renamed %s to %s", args[0], a.Name) })
+			return agentResult(out, s, a, func() { out.printf("renamed %s to %s", args[0], a.Name) })
 		})
 }
 
@@ -159,7 +174,7 @@ func newAgentStop(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(out, a, func() { out.printf("%s: %s", a.Name, statusText(a)) })
+			return agentResult(out, s, a, func() { out.printf("%s: %s", a.Name, statusText(a)) })
 		})
 	cmd.Flags().DurationVar(&grace, "grace", agent.DefaultGrace, "how long it has to end by itself; 0s kills it at once")
 	return cmd
@@ -173,7 +188,7 @@ func newAgentDelete(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(out, a, func() { out.printf("deleted %s", cmp.Or(a.Name, a.ID)) })
+			return agentResult(out, s, a, func() { out.printf("deleted %s", cmp.Or(a.Name, a.ID)) })
 		})
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "kill it first, if it is running")
 	return cmd

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"sandboxd/internal/daemon/process"
 	"sandboxd/internal/hint"
 	"sandboxd/internal/localapi"
+	"sandboxd/internal/remote"
 	"sandboxd/internal/sandbox"
 	"sandboxd/internal/term"
 	"sandboxd/policy"
@@ -21,10 +23,10 @@ import (
 
 func newAgentCreate(out *output) *cobra.Command {
 	var flags policyFlags
-	var name string
-	cmd := agentCommand("create [--name NAME] [FLAGS] -- COMMAND...", "Start a command in a sandbox that outlives this terminal",
+	var name, cwd string
+	cmd := agentCommand("create [--name NAME] [--machine M] [FLAGS] -- COMMAND...", "Start a command in a sandbox that outlives this terminal",
 		"create --name fix --preset claude -- claude", func(ctx context.Context, s daemon.Session, args []string) error {
-			request, err := flags.request()
+			request, err := flags.request(s.Machine != "", cwd)
 			if err != nil {
 				return err
 			}
@@ -41,19 +43,26 @@ func newAgentCreate(out *output) *cobra.Command {
 			for _, notice := range a.Notices {
 				out.notice("%s", notice)
 			}
-			return result(out, a, func() { out.printf("created %s (%s); see it with 'sandboxd agent attach %[1]s'", a.Name, a.ID) })
+			if s.Machine != "" {
+				a.Agent = remote.Located(s.Machine, a.Agent)[0]
+			}
+			return result(out, a, func() {
+				out.printf("created %s (%s); see it with 'sandboxd agent attach %[1]s'", fullName(s.Machine, a.Name), a.ID)
+			})
 		})
 	cmd.Long = "Start a command in a sandbox, as run does, on a terminal of its own in the background.\n" +
 		"From inside a sandbox that has --grant agents, it starts a child, which flags can only narrow."
 	cmd.Args, cmd.DisableFlagsInUseLine = needsCommand, true
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().StringVar(&name, "name", "", "the agent's `name`, which must be free (default: its id)")
+	cmd.Flags().String("machine", "", "start it on the machine with this `name`, within what that machine's owner offers")
+	cmd.Flags().StringVar(&cwd, "cwd", "", "on another machine, start in this `folder` of its workspace root")
 	flags.register(cmd.Flags())
 	return cmd
 }
 
 // request describes a new agent, but for its name and command.
-func (p *policyFlags) request() (r localapi.Create, err error) {
+func (p *policyFlags) request(remotely bool, cwd string) (r localapi.Create, err error) {
 	umask := syscall.Umask(0)
 	syscall.Umask(umask)
 	size := term.SizeOf(os.Stdout, os.Stdin)
@@ -64,7 +73,12 @@ func (p *policyFlags) request() (r localapi.Create, err error) {
 	if i := slices.IndexFunc(p.flags, func(f policy.Flag) bool { return !utf8.ValidString(f.Value) }); i >= 0 {
 		return r, hint.Wrap(fmt.Errorf("the value of %s is not UTF-8", p.flags[i].Name), "rename the file, or export the variable and give only its name")
 	}
-	if !sandbox.Within() {
+	switch {
+	case remotely: // nothing of this machine's goes there
+		r.Env, r.Umask, r.Dir = nil, nil, cwd
+	case cwd != "":
+		return r, usage(hint.Wrap(errors.New("--cwd is for another machine"), "add --machine, or change to that folder first"))
+	case !sandbox.Within():
 		source, err := p.source()
 		r.Source = &source
 		return r, err

@@ -30,7 +30,7 @@ func newAgentAttach(out *output) *cobra.Command {
 				return err
 			}
 			outcome, err := term.Attachment{
-				Dial: func(ctx context.Context) (io.ReadWriteCloser, error) { return s.Attach(ctx, a.ID) },
+				Dial: func(ctx context.Context) (io.ReadWriteCloser, error) { return s.Attach(ctx, a.ID, readOnly) },
 				In:   os.Stdin, Out: os.Stdout, ReadOnly: readOnly,
 			}.Run(ctx)
 			if outcome.Skipped {
@@ -77,7 +77,7 @@ func newAgentSendKeys(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(out, a, func() {})
+			return agentResult(out, s, a, func() {})
 		})
 }
 
@@ -103,7 +103,7 @@ func (w *waitFlags) wait(ctx context.Context, out *output, s daemon.Session, nam
 	}
 	if w.timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, w.timeout, exitError{statusTimeout, daemon.TimedOut(name, w.timeout)})
+		ctx, cancel = context.WithTimeoutCause(ctx, w.timeout, exitError{statusTimeout, daemon.TimedOut(fullName(s.Machine, name), w.timeout)})
 		defer cancel()
 	}
 	a, err := first(ctx)
@@ -115,9 +115,9 @@ func (w *waitFlags) wait(ctx context.Context, out *output, s daemon.Session, nam
 	}
 	if len(until) > 0 && !slices.Contains(until, agent.Status(a.Status)) {
 		return localapi.Errorf(localapi.Conflict, "%s has %s, and so will never be %s", a.Name, statusText(a), strings.Join(w.until, " or ")).
-			WithHint("see its last output with 'sandboxd agent read %s'", a.Name)
+			WithHint("see its last output with 'sandboxd agent read %s'", fullName(s.Machine, a.Name))
 	}
-	return result(out, a, func() { out.printf("%s", statusText(a)) })
+	return agentResult(out, s, a, func() { out.printf("%s", statusText(a)) })
 }
 
 func newAgentWait(out *output) *cobra.Command {
@@ -158,7 +158,7 @@ func newAgentPrompt(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(out, a, func() {})
+			return agentResult(out, s, a, func() {})
 		})
 	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "wait for it to react and settle, and print its status; --until and --timeout imply this")
 	flags.register(cmd)

@@ -65,6 +65,12 @@ func newServe(out *output) *cobra.Command {
 			return err
 		})
 	widest.register(limit.Flags())
+	share := command("share AGENT...", "Let those who are served agents watch one of your own, whatever its policy", "share fix --drive", some,
+		func(args []string) error {
+			change.Share = serving.Words(args...)
+			return nil
+		})
+	share.Flags().BoolVar(&change.Drive, "drive", false, "also let them type in it and stop it, which gives them all that it has")
 	return group("serve", "Choose what this machine serves to others, and to whom",
 		command("show", "Say what is served, and to whom", "show", cobra.NoArgs, func([]string) error { return nil }),
 		on,
@@ -88,7 +94,17 @@ func newServe(out *output) *cobra.Command {
 			change.Everyone = true
 			return nil
 		}),
-		limit,
+		command("console agents,log,questions|none", "Set what people may do from the hub's console, beyond what any machine may", "console log,questions", some,
+			func(args []string) error {
+				kinds, err := serving.ParseConsole(args...)
+				change.Console = &kinds
+				return err
+			}),
+		limit, share,
+		command("unshare AGENT...", "Stop sharing agents, and end others' views of them", "unshare fix", some, func(args []string) error {
+			change.Unshare = serving.Words(args...)
+			return nil
+		}),
 	)
 }
 
@@ -128,6 +144,12 @@ func printServed(out *output, s remote.Served) {
 			line += ", with an unsandboxed shell"
 		}
 		rows = append(rows, []string{"only to", line})
+	}
+	if len(s.Console) > 0 {
+		rows = append(rows, []string{"console", serving.Describe(s.Console)})
+	}
+	for _, a := range s.Shared {
+		rows = append(rows, []string{"shares", a.Name + " (" + a.ID + "), " + map[bool]string{false: "to watch", true: "to drive"}[a.Drive]})
 	}
 	var widest []string
 	for _, f := range s.Widest.Files {

@@ -29,6 +29,7 @@ type agents struct {
 func (d *daemon) agentsPart() (part, error) {
 	a := &agents{daemon: d, pending: map[string]agent.Record{}}
 	a.statuses.begin(d.log)
+	d.agents = a
 	return part{
 		name: "agents", routes: localapi.AgentRoutes(a), metrics: a.metrics,
 		run: func(ctx context.Context) error {
@@ -63,7 +64,9 @@ func (a *agents) count(ctx context.Context) map[agent.Status]int {
 }
 
 func (a *agents) view(c localapi.Caller) (agent.View, error) {
-	if c.Owner {
+	if c.Visitor != nil {
+		return agent.VisitorsView(a.Dirs, c.Visitor)
+	} else if c.Owner {
 		return agent.OwnersView(a.Dirs)
 	}
 	return agent.ViewOf(a.Dirs, c.Agent)
@@ -74,7 +77,12 @@ func (a *agents) find(c localapi.Caller, target string, need agent.Access) (agen
 	if err != nil {
 		return agent.Entry{}, err
 	}
-	return v.Find(target, need)
+	c.Visitor.About(target)
+	e, err := v.Find(target, need)
+	if err == nil {
+		c.Visitor.About(e.Name + " (" + e.ID + ")")
+	}
+	return e, err
 }
 
 // pin is find for a change: a retry gets the agent that the first attempt got.
@@ -87,6 +95,8 @@ func (a *agents) pin(ctx context.Context, c localapi.Caller, target string, need
 		e, err = agent.Get(a.Dirs, id)
 		if e.ID = id; errors.Is(err, fs.ErrNotExist) {
 			err = localapi.Errorf(localapi.NotFound, "the agent %s has gone", id).WithHint("see 'sandboxd agent list'")
+		} else if err == nil && c.Visitor != nil { // its terms may have changed
+			e, err = a.find(c, id, need)
 		}
 	}
 	return e, again, err
@@ -111,7 +121,10 @@ func (a *agents) note(what string, c localapi.Caller, e agent.Entry) {
 	by := c.Agent
 	if c.Owner {
 		by = "owner"
+	} else if c.Visitor != nil {
+		by = c.Visitor.Title
 	}
+	a.statuses.changed.Ring()
 	a.log.Info(what, "agent", e.Name, "id", e.ID, "by", by)
 }
 
@@ -128,7 +141,7 @@ func (a *agents) List(ctx context.Context, c localapi.Caller, _ localapi.Nothing
 }
 
 func (a *agents) Get(ctx context.Context, c localapi.Caller, r localapi.Target) (localapi.Agent, error) {
-	e, err := a.find(c, r.Target, agent.See)
+	e, err := a.find(c, r.Target, agent.Know)
 	if err != nil {
 		return localapi.Agent{}, err
 	}
@@ -236,7 +249,7 @@ func (a *agents) Wait(ctx context.Context, c localapi.Caller, r localapi.Wait) (
 	if err != nil {
 		return localapi.Agent{}, localapi.Coded(localapi.Invalid, err)
 	}
-	e, err := a.find(c, r.Target, agent.See)
+	e, err := a.find(c, r.Target, agent.Know)
 	if err != nil {
 		return localapi.Agent{}, err
 	}

@@ -24,7 +24,7 @@ const (
 // Create gives the agent an id that comes from the operation's, so an attempt
 // that follows the daemon's death finds what the last one made.
 func (a *agents) Create(ctx context.Context, c localapi.Caller, r localapi.Create) (localapi.Created, error) {
-	if err := checkCreate(r); err != nil {
+	if err := checkCreate(c, r); err != nil {
 		return localapi.Created{}, err
 	}
 	id := localapi.Operation(ctx)[:12]
@@ -47,11 +47,11 @@ func (a *agents) Create(ctx context.Context, c localapi.Caller, r localapi.Creat
 	return localapi.Created{Agent: info.Public(c), Notices: notices}, nil
 }
 
-func checkCreate(r localapi.Create) error {
+func checkCreate(c localapi.Caller, r localapi.Create) error {
 	switch {
 	case len(r.Command) == 0:
 		return localapi.Errorf(localapi.Invalid, "no command was given").WithHint(`give one, as in "command":["sh"]`)
-	case !filepath.IsAbs(r.Dir):
+	case !filepath.IsAbs(r.Dir) && c.Visitor == nil:
 		return localapi.Errorf(localapi.Invalid, "the working folder %.200q is not an absolute path", r.Dir).WithHint(`give one in "dir"`)
 	case r.Source != nil && len(r.Flags)+len(r.Policies) > 0:
 		return localapi.Errorf(localapi.Invalid, "the request has both a source and flags or policies").WithHint(`leave "source" out`)
@@ -73,6 +73,9 @@ func launchError(err error) error {
 
 func (a *agents) launch(ctx context.Context, c localapi.Caller, id string, r localapi.Create) (e agent.Entry, notices []string, err error) {
 	record := agent.Record{ID: id, Name: cmp.Or(r.Name, id)}
+	if c.Visitor != nil {
+		return a.launchFor(ctx, c.Visitor, record, r)
+	}
 	var parent agent.Entry
 	if !c.Owner {
 		if parent, err = a.find(c, "self", agent.See); err == nil {
@@ -121,7 +124,7 @@ func (a *agents) reserve(r agent.Record) (release func(), err error) {
 	a.naming.Lock()
 	defer a.naming.Unlock()
 	known, err := a.known()
-	if err = cmp.Or(err, checkFree(known, r.Name, r.ID), checkFamily(known, r.Ancestors)); err != nil {
+	if err = cmp.Or(err, checkFree(known, r.Name, r.ID), checkFamily(known, r.Ancestors), checkVisitor(known, r.Origin)); err != nil {
 		return nil, err
 	}
 	a.pending[r.ID] = r

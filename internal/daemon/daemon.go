@@ -20,6 +20,7 @@ import (
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/localsock"
+	"sandboxd/internal/remote"
 	"sandboxd/internal/uplink"
 )
 
@@ -34,12 +35,16 @@ type Config struct {
 // daemon is what the parts share.
 type daemon struct {
 	Config
-	log      *slog.Logger
-	started  time.Time
-	parts    []part
-	socks    net.Listener // the private SOCKS5 socket
-	machine  *uplink.Machine
-	counters *metrics.Set
+	log     *slog.Logger
+	started time.Time
+	parts   []part
+	socks   net.Listener // the private SOCKS5 socket
+	machine *uplink.Machine
+	agents  *agents
+	host    *remote.Host
+
+	visitorsJournal *localapi.Journal
+	counters        *metrics.Set
 }
 
 // A part is one job of the daemon, in a file of its own. Any field may be left out.
@@ -61,6 +66,7 @@ func (d *daemon) makers() []func() (part, error) {
 		d.agentsPart,
 		d.uplinkPart,
 		d.remotePart,
+		d.consolePart,
 		d.sweepPart,
 		d.metricsPart,
 	}

@@ -66,7 +66,7 @@ func (d *daemon) registerService(ctx context.Context, m member, r localapi.Regis
 		if err != nil {
 			return uplink.Service{}, localapi.Coded(localapi.NotFound, err)
 		}
-		if in.Name = e.Name; e.Name != r.Agent || len(e.Ancestors) > 0 {
+		if in.Name = e.Name; e.Name != r.Agent || len(e.Ancestors) > 0 || e.Origin != nil {
 			in.ID = e.ID
 		}
 	}
@@ -106,7 +106,7 @@ func (h *serviceHosts) dial(ctx context.Context, s uplink.Service) (*net.TCPConn
 			return conn, err
 		}
 	}
-	if e, err = agent.Find(h.dirs, target); err == nil && s.AgentID == "" && len(e.Ancestors) > 0 {
+	if e, err = agent.Find(h.dirs, target); err == nil && s.AgentID == "" && (len(e.Ancestors) > 0 || e.Origin != nil) {
 		err = errors.New("the sandbox of that name was not started by the owner")
 	}
 	h.mu.Lock()

@@ -22,6 +22,8 @@ type Session struct {
 	localapi.Client
 	// own is set for the owner, whose terminals go straight to the supervisor.
 	own *dirs.Dirs
+	// Machine is set if the agents are another machine's.
+	Machine string
 }
 
 // Connect opens nothing yet.
@@ -30,11 +32,14 @@ func Connect() (Session, error) {
 		return Session{Client: agent.Own().API()}, nil
 	}
 	d, err := dirs.Find()
-	return Session{process.Control{Dirs: d, Environ: os.Environ()}.Client(), &d}, err
+	return Session{Client: process.Control{Dirs: d, Environ: os.Environ()}.Client(), own: &d}, err
 }
 
 // Attach opens a stream to the terminal of the agent with this id.
-func (s Session) Attach(ctx context.Context, id string) (conn io.ReadWriteCloser, err error) {
+func (s Session) Attach(ctx context.Context, id string, readOnly bool) (conn io.ReadWriteCloser, err error) {
+	if s.Machine != "" {
+		return s.attachThere(ctx, id, readOnly)
+	}
 	var e agent.Entry
 	if s.own == nil {
 		conn, err = localapi.AttachAgent.Open(ctx, s.Client, localapi.Target{Target: id})
@@ -49,6 +54,10 @@ func (s Session) Attach(ctx context.Context, id string) (conn io.ReadWriteCloser
 
 // Exec opens a stream for a second command in the agent with this id.
 func (s Session) Exec(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	if s.Machine != "" {
+		return nil, localapi.Errorf(localapi.Denied, "a second command cannot be run in another machine's agent").
+			WithHint("for a shell there, use 'sandboxd ssh %s'", s.Machine)
+	}
 	if s.own == nil {
 		return localapi.ExecAgent.Open(ctx, s.Client, localapi.Target{Target: id})
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"sandboxd/internal/agent"
+	"sandboxd/internal/news"
 )
 
 // firstWordPatience is how long a list waits for supervisors that have yet to say anything.
@@ -18,6 +19,7 @@ type statuses struct {
 	life     context.Context // ends, under mu, when close begins
 	stop     context.CancelFunc
 	watchers sync.WaitGroup
+	changed  news.Bell // rung when a list may have
 
 	mu      sync.Mutex
 	watched map[string]*watched // by id
@@ -63,6 +65,7 @@ func (s *statuses) watch(e agent.Entry) *watched {
 			defer s.mu.Unlock()
 			w.status = info.Status
 			heard()
+			s.changed.Ring()
 			return nil
 		})
 		s.mu.Lock()

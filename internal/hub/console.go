@@ -9,7 +9,7 @@ import (
 
 func (h *Hub) openConsole(ctx context.Context, c Config) (err error) {
 	h.console, err = console.New(ctx, console.Config{
-		Hub: h.self, Store: h.store, Router: h.router, Changed: h.directory.Changed,
+		Hub: h.self, Store: h.store, Router: h.router, Fleet: h.fleet, Changed: h.directory.Changed,
 		AdministratorPassword: c.AdministratorPassword, BehindProxy: c.BehindProxy,
 		Log: h.log, Complain: h.complain, Now: h.now,
 	})

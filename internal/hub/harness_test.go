@@ -17,12 +17,18 @@ import (
 
 	"go.uber.org/goleak"
 
+	"sandboxd/internal/agent"
 	"sandboxd/internal/hub/store"
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/sandbox"
 	"sandboxd/relay"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	sandbox.Init()
+	agent.Init()
+	goleak.VerifyTestMain(m)
+}
 
 const patience = 20 * time.Second
 

@@ -24,6 +24,7 @@ import (
 	"sandboxd/internal/hint"
 	"sandboxd/internal/hub/console"
 	"sandboxd/internal/hub/directory"
+	"sandboxd/internal/hub/fleet"
 	"sandboxd/internal/hub/router"
 	"sandboxd/internal/hub/store"
 	"sandboxd/internal/hubapi"
@@ -43,6 +44,7 @@ type Hub struct {
 	store     *store.Store
 	directory *directory.Directory
 	router    *router.Router
+	fleet     *fleet.Fleet
 	console   *console.Console
 	self      store.Hub
 	listener  net.Listener
@@ -78,7 +80,7 @@ func Listen(ctx context.Context, c Config) (*Hub, error) {
 	if h.now == nil {
 		h.now = time.Now
 	}
-	h.directory = directory.New(s, h.log)
+	h.directory, h.fleet = directory.New(s, h.log), fleet.New(h.router)
 	if err := h.listen(ctx, c); err != nil {
 		if h.listener != nil {
 			h.listener.Close()

@@ -29,16 +29,18 @@ const (
 
 // An uplink is the hub's end of one machine's connection.
 type uplink struct {
-	hub    *Hub
-	actor  store.Actor
-	log    *slog.Logger
-	route  *router.Uplink
-	member *directory.Member
-	link   *relay.Link
+	hub      *Hub
+	actor    store.Actor
+	log      *slog.Logger
+	route    *router.Uplink
+	presence store.Presence
+	member   *directory.Member
+	link     *relay.Link
 
-	calls    *semaphore.Weighted
-	watching atomic.Bool
-	told     chan struct{} // closed when the watch has ended
+	calls     *semaphore.Weighted
+	watching  atomic.Bool
+	reporting atomic.Bool
+	told      chan struct{} // closed when the watch has ended
 }
 
 // uplinkUntil accepts uplinks, which last no longer than serving.
@@ -85,7 +87,7 @@ func (h *Hub) admit(r *http.Request, from netip.Addr) (*uplink, error) {
 		return nil, err
 	}
 	u := &uplink{
-		hub: h, actor: c.Actor, route: h.router.Attach(presence),
+		hub: h, actor: c.Actor, route: h.router.Attach(presence), presence: presence,
 		log:   h.log.With("workspace", c.WorkspaceName, "machine", c.Machine, "name", c.Name),
 		calls: semaphore.NewWeighted(maxCalls), told: make(chan struct{}),
 	}
@@ -148,6 +150,10 @@ func (u *uplink) answer(ctx context.Context, s *relay.Stream) {
 	case err != nil:
 	case req.Watch:
 		u.watch(ctx, s)
+	case req.Report:
+		if !u.reporting.Swap(true) {
+			u.hub.fleet.Take(ctx, u.presence, s)
+		}
 	case u.calls.Acquire(ctx, 1) == nil:
 		defer u.calls.Release(1)
 		// Not cancelled with the uplink, which a machine ends by deleting itself.

@@ -16,7 +16,8 @@ const (
 // Request is one call to the hub, on a stream of its own. One field is set.
 // None names a workspace or a caller: the uplink's credential does.
 type Request struct {
-	Watch             bool          `json:"watch,omitempty"` // answered by a Push after another, once per uplink
+	Watch             bool          `json:"watch,omitempty"`  // answered by a Push after another, once per uplink
+	Report            bool          `json:"report,omitempty"` // followed by a Report after another, once per uplink
 	RegisterService   *Service      `json:"register_service,omitempty"`
 	DeleteService     *string       `json:"delete_service,omitempty"`
 	AddVirtualHost    *VirtualHost  `json:"add_virtual_host,omitempty"`
@@ -53,7 +54,9 @@ type Push struct {
 
 // Message is anything sent on a stream to or from the hub: four bytes of
 // length, big-endian, and that much JSON. A reader ignores fields it does not know.
-type Message interface{ Request | Reply | Push }
+type Message interface {
+	Request | Reply | Push | Visit | Report
+}
 
 // Encode returns a message as it is sent.
 func Encode[M Message](message M) ([]byte, error) {

@@ -33,6 +33,8 @@ type Handler struct {
 	Snapshot func(*Snapshot)
 	// Stream owns a stream from the machine with that id, in a goroutine of its own.
 	Stream func(from string, s *relay.Stream)
+	// Console, if set, owns a stream from the hub itself, which starts with a [Visit].
+	Console func(s *relay.Stream)
 }
 
 // Serve runs the handler until the uplink ends, and says why it did: with
@@ -44,6 +46,8 @@ func (u *Uplink) Serve(h Handler) error {
 		down = u.link.Serve(func(s *relay.Stream) {
 			if from := string(s.Header()); from != "" {
 				h.Stream(from, s)
+			} else if h.Console != nil {
+				h.Console(s)
 			} else {
 				_ = s.Refuse(relay.Denied, "this machine takes no requests from the hub") // an error means that it has gone
 			}

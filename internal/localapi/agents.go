@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"sandboxd/internal/hubapi"
 	"sandboxd/internal/project"
 )
 
@@ -67,6 +68,10 @@ type Agent struct {
 	Dir     string    `json:"dir"`
 	PID     int       `json:"pid,omitempty"` // of its supervisor, while that lives; for the owner only
 	Started time.Time `json:"started"`
+
+	Machine   string        `json:"machine,omitempty"`    // unless it is the caller's own
+	CreatedBy string        `json:"created_by,omitempty"` // if a visitor created it
+	Access    hubapi.Access `json:"access,omitempty"`     // what a visitor may do with it
 
 	Ended    time.Time `json:"ended,omitzero"`
 	ExitCode *int      `json:"exit_code,omitempty"`

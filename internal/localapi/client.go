@@ -3,11 +3,13 @@ package localapi
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"time"
@@ -15,6 +17,7 @@ import (
 
 const (
 	maxAnswer  = 64 << 20
+	maxHead    = 64 << 10
 	maxRetries = 5
 	retryPause = 20 * time.Millisecond // doubles with each retry
 )
@@ -23,6 +26,8 @@ const (
 // one breaks or the daemon is away, it sends the request again with the same operation id.
 type Client struct {
 	Dial func(context.Context) (net.Conn, error)
+	// MaxAnswer bounds an answer, if 64 MiB is too much.
+	MaxAnswer int64
 }
 
 // Do makes the request.
@@ -37,6 +42,13 @@ func (c Change[In, Out]) Do(ctx context.Context, client Client, in In) (Out, err
 
 // broken is the failure of a connection, which says nothing about the request.
 type broken struct{ error }
+
+// Final marks an error of Dial after which the request is not sent again.
+func Final(err error) error { return final{err} }
+
+type final struct{ error }
+
+func (f final) Unwrap() error { return f.error }
 
 func do[In, Out any](ctx context.Context, client Client, name string, header http.Header, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
@@ -53,7 +65,7 @@ func do[In, Out any](ctx context.Context, client Client, name string, header htt
 			return out, context.Cause(ctx)
 		}
 		_, lost := errors.AsType[broken](err)
-		if !lost && CodeOf(err) != Unavailable {
+		if _, settled := errors.AsType[final](err); settled || !lost && CodeOf(err) != Unavailable {
 			return out, err
 		}
 		if lost && time.Since(began) > 10*time.Second { // a long wait may see any number of restarts
@@ -87,7 +99,7 @@ func (c Client) call(ctx context.Context, name string, header http.Header, body 
 	if err != nil {
 		return nil, err
 	}
-	answer, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	answer, err := io.ReadAll(io.LimitReader(response.Body, cmp.Or(c.MaxAnswer, maxAnswer)))
 	if err != nil {
 		return nil, broken{err}
 	}
@@ -101,10 +113,11 @@ func send(conn net.Conn, name string, header http.Header, body []byte) (*http.Re
 		return nil, nil, err
 	}
 	request.Header = header
-	_ = request.Write(conn) // a refusal may come before the request is read
-	reader := bufio.NewReader(conn)
+	_ = request.Write(conn)                        // a refusal may come before the request is read
+	head := &io.LimitedReader{R: conn, N: maxHead} // it may be another machine's
+	reader := bufio.NewReader(head)
 	response, err := http.ReadResponse(reader, request)
-	if err != nil {
+	if head.N = math.MaxInt64; err != nil {
 		return nil, nil, broken{err}
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {

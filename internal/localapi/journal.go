@@ -85,7 +85,7 @@ func (j *Journal) once(x *exchange, change func(context.Context) ([]byte, error)
 		return nil, Errorf(Invalid, "this request needs an operation id of up to %d bytes", maxOperationID).
 			WithHint("send a new random value in the header %s, and the same one in a retry", OperationHeader)
 	}
-	a := &attempt{journal: j, file: filepath.Join(j.folder, cmp.Or(x.caller.Agent, "owner"), digest(id, x.caller.Agent, nil))}
+	a := &attempt{journal: j, file: filepath.Join(j.folder, x.caller.ledger(), digest(id, x.caller.ledger(), nil))}
 	release, err := j.claim(ctx, a.file)
 	if err != nil {
 		return nil, err

@@ -30,6 +30,8 @@ const (
 type Caller struct {
 	Owner bool
 	Agent string // the id of an agent of this machine
+	// Visitor is set, alone, by a server that has only the routes for visitors.
+	Visitor *Visitor
 }
 
 // Nothing is the body of a request or an answer that needs none.
@@ -93,7 +95,7 @@ func (s *Server) Handler(who func(*http.Request) Caller) http.Handler {
 }
 
 func (x *exchange) follow(route Route) (err error) {
-	if !x.caller.Owner && (!route.forAgents || x.caller.Agent == "") {
+	if !x.caller.Owner && (!route.forAgents || x.caller.Agent == "" && x.caller.Visitor == nil) {
 		return Errorf(Denied, "only the owner may ask for %s", route.name).WithHint("ask the owner to do it, outside the sandbox")
 	}
 	if x.r.Method != http.MethodPost {

@@ -52,6 +52,9 @@ func (h *Host) Open(ctx context.Context, c localapi.Caller, call Call) (net.Conn
 	if !c.Owner {
 		if reason = "granted"; !granted(self.Record, call, w, to) {
 			grant := "--grant " + printable.Word(policy.PowerSSH+":"+call.Machine)
+			if call.Kind == serving.Agents {
+				grant = "--grant " + policy.PowerAgents + " " + grant
+			}
 			return nil, e.deny("no-grant", localapi.Errorf(localapi.Denied, "this agent has no grant for %s on %.80s", call.Kind, call.Machine).
 				WithHint("ask the owner to start it with %s", grant))
 		}
@@ -62,7 +65,7 @@ func (h *Host) Open(ctx context.Context, c localapi.Caller, call Call) (net.Conn
 	e.record.Host = to.Name
 
 	r, kept, stop := request{Purpose: call.Purpose, Flags: call.Flags}, context.Background(), func() {}
-	if !c.Owner && call.Kind == serving.SSH {
+	if !c.Owner && call.Kind != serving.Files {
 		if r.Bounds, kept, stop, err = watchBounds(self); err != nil {
 			return nil, err
 		}
@@ -73,6 +76,9 @@ func (h *Host) Open(ctx context.Context, c localapi.Caller, call Call) (net.Conn
 			_ = duplex.Abort(conn) // nobody else has it, so this cannot fail
 		}
 		return nil, err
+	}
+	if !c.Owner && call.Kind == serving.Agents {
+		h.leashes.hold(self, w, by, to)
 	}
 	carried := handoff.Carry(conn, func(t handoff.Total) {
 		cause := cutIf(t.Aborted)
@@ -119,7 +125,7 @@ func cutIf(aborted bool) error {
 
 // granted reports whether an agent may make a call, which found the machine to, or none.
 func granted(self agent.Record, call Call, w *uplink.Workspace, to uplink.Peer) bool {
-	return call.Kind != serving.Agents && slices.ContainsFunc(self.Grants, func(grant string) bool {
+	return (call.Kind != serving.Agents || self.MayCreate() == nil) && slices.ContainsFunc(self.Grants, func(grant string) bool {
 		target, ok := strings.CutPrefix(grant, policy.PowerSSH+":")
 		if !ok || w == nil { // then it may hear why the machine that it names was not found
 			return ok && strings.EqualFold(target, call.Machine)

@@ -29,6 +29,10 @@ type Change struct {
 	Unsandboxed bool            `json:"unsandboxed,omitempty"` // of those in Add
 	Remove      []string        `json:"remove,omitempty"`
 	Widest      *serving.Policy `json:"widest,omitempty"`
+	Share       []string        `json:"share,omitempty"` // agents
+	Drive       bool            `json:"drive,omitempty"` // of those in Share
+	Unshare     []string        `json:"unshare,omitempty"`
+	Console     *[]serving.Kind `json:"console,omitempty"`
 }
 
 // Served is what a machine serves in one workspace.
@@ -98,5 +102,8 @@ func (h *Host) apply(w *uplink.Workspace, m *uplink.Membership, c Change, added 
 	if c.Widest != nil {
 		s.Widest = *c.Widest
 	}
-	return nil
+	if c.Console != nil {
+		s.Console = *c.Console
+	}
+	return h.share(s, c)
 }

@@ -11,6 +11,7 @@ import (
 	"sandboxd/internal/hint"
 	"sandboxd/internal/project"
 	"sandboxd/internal/serving"
+	"sandboxd/internal/uplink"
 	"sandboxd/policy"
 )
 
@@ -18,6 +19,10 @@ import (
 // is this machine's, without credentials, and with what the caller asked for
 // within the widest policy. An agent's is narrowed to what that agent can reach.
 func (v *Visit) Source(home string) (project.Source, error) {
+	return v.source(home, serving.Policy{Dir: v.Root, Flags: v.request.Flags}, v.widest)
+}
+
+func (v *Visit) source(home string, wanted, offered serving.Policy) (project.Source, error) {
 	guest := project.Guest{Home: home, Workspace: v.workspace.Name, Agent: !v.Caller.Agent.Owner()}
 	var err error
 	if guest.Agent {
@@ -29,16 +34,16 @@ func (v *Visit) Source(home string) (project.Source, error) {
 	if err != nil {
 		return source, hint.Wrap(err, "on %s, its owner must mend that: %s", v.workspace.Self().Name, hint.Of(err))
 	}
-	if !v.Asks() {
+	if wanted.Empty() {
 		return source, nil
 	} else if guest.Agent {
-		return source, hint.Wrap(errors.New("an agent cannot ask for a policy on another machine"), "leave the flags out")
+		return source, uplink.Deny("leave the flags out", "an agent cannot ask for a policy on another machine")
 	}
-	asked, err := parse(serving.Policy{Dir: v.Root, Flags: v.request.Flags})
+	asked, err := parse(wanted)
 	if err != nil {
 		return source, err
 	}
-	widest, err := parse(v.widest)
+	widest, err := parse(offered)
 	if err == nil {
 		source.Guest.Asked, err = source.Permit(asked, widest)
 	}

@@ -35,7 +35,7 @@ type Call struct {
 type request struct {
 	Purpose string       `json:"purpose,omitempty"`
 	Flags   []string     `json:"flags,omitempty"`
-	Bounds  agent.Bounds `json:"bounds,omitzero"` // of an agent that asks for a shell
+	Bounds  agent.Bounds `json:"bounds,omitzero"` // of an agent that asks for a shell or for agents
 }
 
 func requestOf(kind serving.Kind) uplink.Kind[request] { return uplink.Kind[request](kind) }
@@ -44,6 +44,7 @@ func requestOf(kind serving.Kind) uplink.Kind[request] { return uplink.Kind[requ
 type Host struct {
 	dirs    dirs.Dirs
 	machine *uplink.Machine
+	leashes *leashes
 
 	mu       sync.Mutex
 	visits   map[*Visit]struct{}
@@ -53,7 +54,7 @@ type Host struct {
 
 // New returns a host that serves the kinds that are then given to Handle.
 func New(d dirs.Dirs, m *uplink.Machine) *Host {
-	return &Host{dirs: d, machine: m, visits: map[*Visit]struct{}{}, logs: map[string]*audit.Log{}}
+	return &Host{dirs: d, machine: m, leashes: newLeashes(), visits: map[*Visit]struct{}{}, logs: map[string]*audit.Log{}}
 }
 
 // Run ends visits as the settings change, and completes the log when ctx ends.
@@ -66,6 +67,7 @@ func (h *Host) Run(ctx context.Context) error {
 		case <-ctx.Done():
 		}
 	}
+	h.leashes.close()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, log := range h.logs {

@@ -89,7 +89,7 @@ func (v *Visit) begin(ctx context.Context, purpose string) error {
 	v.entry = v.host.newEntry(func(r audit.Record) error { return v.workspace.Log(v.Caller, r) }, v.workspace.Self().Name, v.kind, purpose)
 	v.ctx, v.cancel = context.WithCancelCause(ctx)
 	err := v.admit()
-	if err == nil && !v.quiet {
+	if err == nil && !v.quiet && v.Root != "" { // the console's own kinds have none
 		err = v.checkRoot()
 	}
 	reason := "failed"
@@ -144,7 +144,7 @@ func (v *Visit) place(m uplink.Membership) serving.Place {
 
 func (v *Visit) decide() (terms serving.Terms, widest serving.Policy, err error) {
 	m, from := v.workspace.Membership(), v.Caller.Machine
-	caller := serving.Caller{ID: from.ID, Name: from.Name, Key: from.Key, Agent: !v.Caller.Agent.Owner()}
+	caller := serving.Caller{ID: from.ID, Name: from.Name, Key: from.Key, Agent: !v.Caller.Agent.Owner(), Console: v.Caller.Person != nil}
 	terms, err = m.Serving.Decide(v.place(m), v.kind, caller)
 	if v.carrier {
 		if _, noFiles := m.Serving.Decide(v.place(m), serving.Files, caller); err == nil || noFiles == nil {

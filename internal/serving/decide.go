@@ -14,6 +14,7 @@ type Caller struct {
 	ID, Name string
 	Key      ed25519.PublicKey
 	Agent    bool // it is not that machine's owner
+	Console  bool // it is the hub itself, which has no key
 }
 
 // Place is the serving machine.
@@ -57,6 +58,9 @@ type Terms struct {
 
 // Decide returns the caller's terms, or a *Refusal.
 func (s Settings) Decide(at Place, kind Kind, c Caller) (Terms, error) {
+	if c.Console {
+		return s.decideConsole(at, kind)
+	}
 	if !slices.Contains(s.Serve, kind) || at.Root == "" {
 		words := "on " + string(kind)
 		if at.Root == "" {

@@ -57,6 +57,8 @@ type Settings struct {
 	OnlyListed bool     `json:"only_listed"`
 	Listed     []Listed `json:"listed"`
 	Widest     Policy   `json:"widest"`
+	Shared     []Shared `json:"shared,omitempty"`
+	Console    []Kind   `json:"console,omitempty"` // what the hub's console may do beyond what any machine may
 }
 
 // Listed is a machine that the owner has named.

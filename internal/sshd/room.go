@@ -3,13 +3,7 @@ package sshd
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"syscall"
 
 	"sandboxd/internal/agent"
 	"sandboxd/internal/hint"
@@ -90,46 +84,12 @@ func (c *connection) configure(v *remote.Visit) (config shell.Config, err error)
 	} else if v.Unsandboxed {
 		return config, nil
 	}
-	// The folder's own home may hold the logins of the owner's agents.
-	home := "remote-" + v.Caller.Machine.ID
-	if !v.Caller.Agent.Owner() {
-		home = "remote-" + s.ID
-	}
-	if strings.ContainsAny(home, "/.") { // an id is the hub's word
-		return config, fmt.Errorf("%q is not a machine's id", v.Caller.Machine.ID)
+	home, err := v.Home(s.ID)
+	if err != nil {
+		return config, err
 	}
 	if s.Source, err = v.Source(home); !v.Caller.Agent.Owner() {
 		config.Throwaway = layout.NamedHome(s.Source.Dirs, home)
 	}
 	return config, err
-}
-
-// workDir returns the folder that a caller names, which must lie in the root.
-func workDir(root, dir string) (string, error) {
-	const advice = "give a folder in the workspace root, relative to it"
-	relative := filepath.Clean(dir)
-	if filepath.IsAbs(dir) {
-		relative, _ = filepath.Rel(root, dir) // both are absolute
-	}
-	if relative == "." {
-		return root, nil
-	}
-	top, err := os.OpenRoot(root)
-	if err != nil {
-		return "", err
-	}
-	defer top.Close()
-	info, err := top.Stat(relative)
-	errno, system := errors.AsType[syscall.Errno](err)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return "", hint.Wrap(fmt.Errorf("there is no folder %.200q in the workspace root", dir), advice)
-	case system:
-		return "", hint.Wrap(fmt.Errorf("cannot enter %.200q: %w", dir, errno), advice)
-	case err != nil:
-		return "", hint.Wrap(fmt.Errorf("%.200q is outside the workspace root", dir), advice)
-	case !info.IsDir():
-		return "", hint.Wrap(fmt.Errorf("%.200q is not a folder", dir), advice)
-	}
-	return filepath.Join(root, relative), nil
 }

@@ -177,7 +177,7 @@ func (s *session) launch(ctx context.Context, v *remote.Visit, dir string, args 
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
 		return errors.New("the command holds a NUL")
 	}
-	if s.command.Dir, err = workDir(v.Root, dir); err != nil {
+	if s.command.Dir, err = v.WorkDir(dir); err != nil {
 		return err
 	}
 	room, err := s.enter(ctx)

@@ -32,12 +32,14 @@ type Config struct {
 
 // Machine is this machine in all of its workspaces. It is safe for concurrent use.
 type Machine struct {
-	config   Config
-	budget   *relay.Budget
-	pairs    handoff.Pairs
-	logs     logs
-	places   places
-	handlers map[string]handler // by kind; not changed once Run has begun
+	config     Config
+	budget     *relay.Budget
+	pairs      handoff.Pairs
+	logs       logs
+	places     places
+	handlers   map[string]handler // by kind; not changed once Run has begun
+	forConsole []string           // the kinds that the hub itself may ask for; likewise
+	reporter   Reporter
 
 	life context.Context
 	stop context.CancelFunc
@@ -62,6 +64,7 @@ func New(c Config) *Machine {
 	kindService.Handle(m, serveService)
 	kindAdmission.Handle(m, serveAdmission)
 	kindProbe.Handle(m, serveProbe)
+	kindProbe.OpenToConsole(m)
 	return m
 }
 

@@ -13,7 +13,7 @@ import (
 
 // The codes of this package's errors, beside the hub's.
 const (
-	CodeDenied     hubapi.Code = "denied"
+	CodeDenied                 = hubapi.CodeDenied
 	CodeKeyChanged hubapi.Code = "key_changed"
 )
 

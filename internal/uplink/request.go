@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -25,10 +26,15 @@ type Caller struct {
 	Machine Peer
 	Agent   Agent
 	Local   bool // the machine is this one
+	// Person is set if the caller is the hub itself, and no machine: see [Console].
+	Person *hubapi.Person
 }
 
 // String returns AGENT@MACHINE. No agent can have the owner's name.
 func (c Caller) String() string {
+	if c.Person != nil {
+		return c.Person.Name + " " + c.Machine.Name
+	}
 	return cmp.Or(c.Agent.Title(), c.Agent.ID, "(owner)") + "@" + c.Machine.Name
 }
 
@@ -126,7 +132,7 @@ func (w *Workspace) answer(ctx context.Context, incoming *relay.Request) {
 
 func (w *Workspace) dispatch(ctx context.Context, call *Call, r request) error {
 	serve := w.machine.handlers[r.Kind]
-	if serve == nil {
+	if serve == nil || call.Person != nil && !slices.Contains(w.machine.forConsole, r.Kind) {
 		return errVersion(fmt.Sprintf("does not know the request %.40q", r.Kind))
 	}
 	if err := cmp.Or(hubapi.CheckAgent(r.Agent.ID), hubapi.CheckAgent(r.Agent.Name), hubapi.CheckAgent(r.Agent.Founder)); err != nil {

@@ -159,6 +159,7 @@ func (w *Workspace) serve(up *hubapi.Uplink, settled func()) error {
 		w.link.Store(&link{up: up})
 		w.log.Info("connected to the hub", "hub", w.hub.Hub.URL)
 		reconciling.Go(func() { w.follow(ctx, up) })
+		reconciling.Go(func() { w.report(ctx, up) })
 		reconciling.Go(func() { w.followPolicy(ctx) })
 		settled()
 	})
@@ -167,6 +168,7 @@ func (w *Workspace) serve(up *hubapi.Uplink, settled func()) error {
 			w.take(s)
 			connected()
 		},
+		Console: func(s *relay.Stream) { w.answerConsole(ctx, s) },
 		Stream: func(from string, s *relay.Stream) {
 			w.awaitMachine(ctx, from)
 			if err := w.peers.Serve(ctx, from, s); hubapi.CodeOf(err) == CodeKeyChanged {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"sandboxd/internal/hub/account"
+	"sandboxd/internal/hub/fleet"
 	"sandboxd/internal/hub/router"
 	"sandboxd/internal/hub/store"
 )
@@ -28,6 +29,7 @@ type Config struct {
 	Hub     store.Hub
 	Store   *store.Store
 	Router  *router.Router
+	Fleet   *fleet.Fleet
 	Changed func() // says that a workspace has a new revision
 
 	AdministratorPassword string

@@ -1,0 +1,302 @@
+package audit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The limits of a Query. One that asks for more gets these.
+const (
+	MaxRecords = 500
+	MaxBuckets = 500
+	MaxTop     = 100
+)
+
+// Query asks an Index for attempts to connect, and for inspected requests. The
+// ends of connections are left out.
+type Query struct {
+	Agent   string    `json:"agent,omitempty"`   // a name or an id
+	Host    string    `json:"host,omitempty"`    // a part of it, in any letter case
+	Verdict Verdict   `json:"verdict,omitempty"` // empty for both
+	Since   time.Time `json:"since,omitzero"`
+	Until   time.Time `json:"until,omitzero"` // which is itself left out
+
+	Records int    `json:"records,omitempty"` // how many to return
+	Before  Cursor `json:"before,omitzero"`   // which of them; the totals ignore it
+	Buckets int    `json:"buckets,omitempty"` // equal parts of the period, which must then have both ends
+	Top     int    `json:"top,omitempty"`     // how many of the busiest hosts to return
+}
+
+// Page answers a Query.
+type Page struct {
+	Counts
+	Records []Record  `json:"records"`         // the newest first
+	Older   Cursor    `json:"older,omitzero"`  // for Before; zero if nothing is older
+	Newest  Cursor    `json:"newest,omitzero"` // of the first record, for Follow
+	Buckets []Counts  `json:"buckets"`         // the earliest first
+	Top     []TopHost `json:"top"`             // the busiest first
+}
+
+// Counts are attempts to connect.
+type Counts struct {
+	Allowed int64 `json:"allowed"`
+	Denied  int64 `json:"denied"`
+}
+
+// TopHost is a destination.
+type TopHost struct {
+	Host string `json:"host"`
+	Counts
+}
+
+func (c *Counts) add(v Verdict, n int64) {
+	if v == Allow {
+		c.Allowed += n
+	} else {
+		c.Denied += n
+	}
+}
+
+// Cursor is a record's place in the order of all. As text it is fit for a URL.
+type Cursor struct {
+	time, file int64 // the record's and its file's, in Unix nanoseconds
+	offset     uint32
+}
+
+func (c Cursor) compare(d Cursor) int {
+	if c.time != d.time {
+		return cmp.Compare(c.time, d.time)
+	}
+	return cmp.Or(cmp.Compare(c.file, d.file), cmp.Compare(c.offset, d.offset))
+}
+
+// IsZero reports whether it is no place.
+func (c Cursor) IsZero() bool { return c == Cursor{} }
+
+func (c Cursor) String() string { return fmt.Sprintf("%d.%d.%d", c.time, c.file, c.offset) }
+
+// MarshalText implements encoding.TextMarshaler.
+func (c Cursor) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// UnmarshalText reads what String returns, or nothing as the zero Cursor.
+func (c *Cursor) UnmarshalText(text []byte) error {
+	var numbers []int64
+	parts := strings.SplitN(cmp.Or(string(text), "0.0.0"), ".", 3)
+	for _, part := range parts {
+		if n, err := strconv.ParseInt(part, 10, 64); err == nil {
+			numbers = append(numbers, n)
+		}
+	}
+	if len(numbers) != 3 || numbers[2] != int64(uint32(numbers[2])) {
+		return fmt.Errorf("%.64q is not a place in the log", text)
+	}
+	*c = Cursor{numbers[0], numbers[1], uint32(numbers[2])}
+	return nil
+}
+
+// Check says what is wrong with a query.
+func (q Query) Check() error {
+	switch {
+	case q.Verdict != "" && q.Verdict != Allow && q.Verdict != Deny:
+		return fmt.Errorf("%.40q is not a verdict: use allow or deny", q.Verdict)
+	case q.Buckets > 0 && (q.Since.IsZero() || nanos(q.Until) <= nanos(q.Since)):
+		return errors.New("counts over time need a period with a start and a later end")
+	}
+	return nil
+}
+
+// search is a Query under way.
+type search struct {
+	Query
+	since, until int64
+	step         int64 // a bucket's length
+	page         Page
+	hosts        map[string]Counts
+	found        []hit  // the newest so far, and some that have been overtaken
+	floor        Cursor // nothing at or below it can be among them
+}
+
+type hit struct {
+	Cursor
+	name string // of its file
+}
+
+func newSearch(q Query, after Cursor) *search {
+	q.Host, q.Agent = strings.ToLower(strings.TrimSpace(q.Host)), strings.TrimSpace(q.Agent)
+	q.Records, q.Buckets, q.Top = min(max(q.Records, 0), MaxRecords), min(max(q.Buckets, 0), MaxBuckets), min(max(q.Top, 0), MaxTop)
+	s := &search{Query: q, floor: after, since: nanos(q.Since), until: math.MaxInt64, hosts: map[string]Counts{}}
+	if !q.Until.IsZero() {
+		s.until = nanos(q.Until)
+	}
+	if s.page = (Page{Records: []Record{}, Buckets: make([]Counts, q.Buckets), Top: []TopHost{}}); q.Buckets > 0 {
+		s.step = (s.until-s.since-1)/int64(q.Buckets) + 1
+	}
+	return s
+}
+
+// nanos is UnixNano for any time.
+func nanos(t time.Time) int64 { return max(0, int64(t.Sub(time.Unix(0, 0)))) }
+
+func (s *search) wantsHost(host string) bool { return strings.Contains(strings.ToLower(host), s.Host) }
+
+func (s *search) wantsAgent(a agentKey) bool {
+	return s.Agent == "" || s.Agent == a.name || s.Agent == a.id
+}
+
+func wanted[T any](values []T, wants func(T) bool) (which []bool) {
+	which = make([]bool, len(values))
+	for i, value := range values {
+		which[i] = wants(value)
+	}
+	return which
+}
+
+func (s *search) scan(f *indexed) {
+	if s.Verdict != "" && s.Verdict != f.verdict || f.newest < s.since {
+		return
+	}
+	agents := wanted(f.agents.values, s.wantsAgent)
+	if !slices.Contains(agents, true) {
+		return
+	}
+	hosts, counts, start := wanted(f.hosts.values, s.wantsHost), make([]int64, len(f.hosts.values)), f.start.UnixNano()
+	for _, r := range slices.Backward(f.rows) {
+		if !hosts[r.host] || !agents[r.agent] || r.time < s.since || r.time >= s.until {
+			continue
+		}
+		if counts[r.host] += int64(r.count); s.step > 0 {
+			s.page.Buckets[(r.time-s.since)/s.step].add(f.verdict, int64(r.count))
+		}
+		if at := (Cursor{r.time, start, r.offset}); at.compare(s.floor) > 0 && (s.Before.IsZero() || at.compare(s.Before) < 0) {
+			if s.found = append(s.found, hit{at, f.name}); len(s.found) > 2*s.Records+2 {
+				s.trim()
+			}
+		}
+	}
+	for i, n := range counts {
+		if s.page.add(f.verdict, n); n > 0 && s.Top > 0 {
+			total := s.hosts[f.hosts.values[i]]
+			total.add(f.verdict, n)
+			s.hosts[f.hosts.values[i]] = total
+		}
+	}
+}
+
+// trim keeps one more than was asked for, which shows that there are older ones.
+func (s *search) trim() {
+	slices.SortFunc(s.found, func(a, b hit) int { return b.compare(a.Cursor) })
+	if len(s.found) > s.Records {
+		s.found, s.floor = s.found[:s.Records+1], s.found[s.Records].Cursor
+	}
+}
+
+func (s *search) rank() {
+	busier := func(a, b TopHost) int {
+		if d := b.Allowed + b.Denied - a.Allowed - a.Denied; d != 0 {
+			return cmp.Compare(d, 0)
+		}
+		return cmp.Compare(a.Host, b.Host)
+	}
+	for host, counts := range s.hosts {
+		top, h := s.page.Top, TopHost{host, counts}
+		if len(top) < s.Top || busier(h, top[len(top)-1]) < 0 {
+			at, _ := slices.BinarySearchFunc(top, h, busier)
+			s.page.Top = slices.Insert(top, at, h)[:min(len(top)+1, s.Top)]
+		}
+	}
+}
+
+// Query returns the newest records that match, and totals of all that do.
+func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
+	page, _, err := x.search(ctx, newSearch(q, Cursor{}))
+	return page, err
+}
+
+// search also returns how far into each file it looked.
+func (x *Index) search(ctx context.Context, s *search) (_ Page, offsets map[string]int64, err error) {
+	if err := s.Check(); err != nil {
+		return Page{}, nil, err
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if err := x.update(ctx); err != nil {
+		return Page{}, nil, err
+	}
+	offsets = make(map[string]int64, len(x.files))
+	// With the newest files first, few rows of the others rise above the floor.
+	for _, f := range slices.SortedFunc(maps.Values(x.files), func(a, b *indexed) int { return cmp.Compare(b.newest, a.newest) }) {
+		s.scan(f)
+		offsets[f.name] = f.offset
+	}
+	s.rank()
+	if s.trim(); len(s.found) > s.Records {
+		if s.found = s.found[:s.Records]; s.Records > 0 {
+			s.page.Older = s.found[s.Records-1].Cursor
+		}
+	}
+	if len(s.found) > 0 {
+		s.page.Newest = s.found[0].Cursor
+	}
+	lines := bufio.NewReaderSize(nil, maxLine)
+	for _, h := range s.found {
+		if r, err := x.fetch(h, lines); err == nil {
+			s.page.Records = append(s.page.Records, r)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return Page{}, nil, err
+		}
+	}
+	return s.page, offsets, nil
+}
+
+// fetch takes a record that has been cut from its file for one whose file has gone.
+func (x *Index) fetch(h hit, lines *bufio.Reader) (Record, error) {
+	file, err := os.Open(filepath.Join(x.dir, h.name))
+	if err != nil {
+		return Record{}, err
+	}
+	defer file.Close()
+	lines.Reset(io.NewSectionReader(file, int64(h.offset), maxLine))
+	line, _, err := nextLine(lines)
+	r, ok := decode(string(line))
+	if errors.Is(err, io.EOF) || err == nil && !ok {
+		err = fs.ErrNotExist
+	}
+	return r, err
+}
+
+// Follow calls emit, oldest first, with the last MaxRecords that match and come
+// after a place, and then with each new one until ctx ends. Of the query, only the
+// agent, the host, the verdict and the start of the period count.
+func (x *Index) Follow(ctx context.Context, q Query, after Cursor, emit func(Record) error) error {
+	s := newSearch(Query{Agent: q.Agent, Host: q.Host, Verdict: q.Verdict, Since: q.Since, Records: MaxRecords}, after)
+	page, offsets, err := x.search(ctx, s)
+	if err != nil {
+		return err
+	}
+	for _, r := range slices.Backward(page.Records) {
+		if err := emit(r); err != nil {
+			return err
+		}
+	}
+	reader := NewReader(x.dir, Filter{Denied: s.Verdict == Deny, Agent: s.Agent, Since: s.Since})
+	reader.offsets = offsets
+	return reader.Follow(ctx, func(e *Entry) error {
+		if e.Kind == End || !s.wantsHost(e.Host) || s.Verdict != "" && s.Verdict != e.Verdict {
+			return nil
+		}
+		return emit(e.Record)
+	}, func() error { return nil })
+}
