@@ -31,6 +31,7 @@ func TestHooksAndConfigAreReadOnlyAndStayInPlace(t *testing.T) {
 		git -C ../wt config --worktree user.name Other; git config include.path ../conf/shared
 		mkdir -p tools/hooks conf .vscode .claude; touch conf/shared conf/env tools/check .mcp.json sandboxd.toml
 		ln -s conf/env .envrc; ln -s ../../tools/check .git/hooks/pre-push`)
+	h.sandboxd("policy", "trust").ok()
 	r := h.sh(`
 		for f in .git/config .git/config.worktree .git/hooks/pre-commit tools/hooks/pre-commit tools/check conf/shared \
 			.git/modules/deps/lib/config .git/modules/deps/lib/hooks/pre-commit deps/lib/.git inner/.git \
