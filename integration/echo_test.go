@@ -90,7 +90,7 @@ func TestStreamsFlowBothWaysWithTrailers(t *testing.T) {
 	eachWay(t, allWays, func(t *testing.T, h *host) {
 		h.inspected(func(w http.ResponseWriter, r *http.Request) {
 			_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always has it
-			w.Header().Set("Content-Type", "text/event-stream")
+			w.Header().Set("Content-Type", "application/grpc")
 			w.Header().Set("Trailer", "Grpc-Status")
 			flush(w)
 			for lines := bufio.NewScanner(r.Body); lines.Scan(); flush(w) {

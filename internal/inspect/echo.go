@@ -51,11 +51,15 @@ func (x *exchange) maskResponse(r *http.Response) error {
 	if codings(r.Header, "Grpc-Encoding")+codings(r.Header, "Connect-Content-Encoding") != "" {
 		return unmaskable("its messages are compressed")
 	}
+	mask := x.use.Mask.Reader
+	if isFramed(r) {
+		mask = x.use.Mask.FrameReader
+	}
 	body, err := decompress(r)
 	if err != nil {
 		return err
 	}
-	body = x.use.Mask.Reader(body)
+	body = mask(body)
 	if isPartial(r) {
 		if body, err = x.part.narrow(r, body); err != nil {
 			return err
@@ -66,6 +70,15 @@ func (x *exchange) maskResponse(r *http.Response) error {
 		io.Closer
 	}{body, r.Body}
 	return nil
+}
+
+// isFramed reports whether a body is an open-ended run of binary messages.
+// An event of text ends in a line feed, which no value has.
+func isFramed(r *http.Response) bool {
+	kind := strings.ToLower(r.Header.Get("Content-Type"))
+	return r.ContentLength < 0 && slices.ContainsFunc([]string{
+		"application/grpc", "application/connect+", "application/vnd.amazon.eventstream", "application/vnd.docker.", "application/vnd.kubernetes.protobuf",
+	}, func(prefix string) bool { return strings.HasPrefix(kind, prefix) })
 }
 
 func codings(header http.Header, name string) string {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -22,7 +23,8 @@ func TestStandInHasTheValuesShape(t *testing.T) {
 		"ghp_" + strings.Repeat("aB3", 12):        `^ghp_[a-zA-Z0-9]{36}$`,
 		"123e4567-e89b-12d3-a456-426614174000":    `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`,
 		"sk-ant-api03-" + strings.Repeat("x", 95): `^sk-ant-api03-\w{75}` + claudeTail + `$`,
-		"!!!!????!!!!": `^.{12}$`,
+		"!!!!????!!!!":      `^\d{12}$`,
+		"p@ss!w0rd#Of$mine": `^\w{17}$`,
 	} {
 		first := standIn(value)
 		if !regexp.MustCompile(shape).MatchString(first) || first == value || first == standIn(value) {
@@ -72,5 +74,29 @@ func TestCutStreamDropsWhatItHeldBack(t *testing.T) {
 	got, err := io.ReadAll(mask.Reader(io.MultiReader(bytes.NewReader([]byte("key "+value[:20])), iotest.ErrReader(io.ErrUnexpectedEOF))))
 	if string(got) != "key ghp_" || err == nil {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestStandInKeepsNoCharacterButAPublicPrefix(t *testing.T) {
+	for _, value := range []string{"Rv7Qm2ZpK9xLw4TbN8cYd3HfJ6sGu5Ae", "sk-Rv7Qm2Z"} {
+		varies := make([]bool, len(value))
+		for range 20 {
+			for i, b := range []byte(standIn(value)) {
+				varies[i] = varies[i] || b != value[i] || b == '-'
+			}
+		}
+		if at := slices.Index(varies, false); at >= 0 {
+			t.Errorf("every stand-in for %s has its character %d", value, at)
+		}
+	}
+}
+
+func TestOnlyFramesLetAShortStartThrough(t *testing.T) {
+	const value = "Rv7Qm2ZpK9xLw4Tb"
+	mask := newMask([]*secret{{value: value, standIn: "0123456789abcdef"}})
+	for want, reader := range map[string]func(io.Reader) io.Reader{"0123456789abcdef": mask.Reader, "Rv73456789abcdef": mask.FrameReader} {
+		if got, err := io.ReadAll(reader(iotest.OneByteReader(strings.NewReader(value)))); string(got) != want || err != nil {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
 	}
 }

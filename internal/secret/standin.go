@@ -10,6 +10,9 @@ const (
 	lower  = "abcdefghijklmnopqrstuvwxyz"
 	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
+	// separators give a key its shape. Other punctuation is part of a password.
+	separators = "-_.:=+/"
+
 	// claudeTail ends every stand-in for an Anthropic key. Claude Code remembers
 	// that a key was approved by its last 20 characters, and would ask on each run.
 	claudeTail = "StandInOfSandboxd0AA"
@@ -30,19 +33,17 @@ func publicPrefix(value string) string {
 	return ""
 }
 
-// standIn returns a random text with value's length, punctuation and alphabet.
-// It starts with value's public prefix, or else with up to three of its
-// characters: a Stream need not hold back a start that the two have in common.
+// standIn returns a random text with value's length, alphabet, separators and public prefix.
 func standIn(value string) string {
 	kept := len(publicPrefix(value))
-	if kept == 0 || len(value)-kept < minValue {
-		kept = min(3, len(value)/6)
+	if len(value)-kept < minValue {
+		kept = 0
 	}
 	alphabet := alphabetOf(value[kept:])
 	out := []byte(value)
 	for plain := false; string(out) == value; plain = true {
 		for i := kept; i < len(out); i++ {
-			if plain || strings.IndexByte(digits+lower+upper, out[i]) >= 0 {
+			if plain || strings.IndexByte(separators, out[i]) < 0 {
 				out[i] = pick(alphabet)
 			}
 		}

@@ -11,8 +11,10 @@ import (
 // stand-in shares, so other data is never delayed.
 type Stream struct {
 	mask *Mask
-	tail []byte // the end of the last chunk, if it may start a value
-	held int    // how much of tail has not been given out
+	// slack is how long a start of a value may be and still not wait.
+	slack int
+	tail  []byte // the end of the last chunk, if it may start a value
+	held  int    // how much of tail has not been given out
 }
 
 // Stream starts one.
@@ -28,7 +30,7 @@ func (s *Stream) Feed(chunk []byte) []byte {
 	begun, hold := 0, 0
 	for _, f := range s.mask.forms {
 		n := overlap(chunk, f.value)
-		begun, hold = max(begun, n), max(hold, n-f.common)
+		begun, hold = max(begun, n), max(hold, n-max(f.common, s.slack))
 	}
 	s.held = min(hold, len(chunk)-given)
 	s.tail = append(s.tail[:0], chunk[len(chunk)-max(begun, s.held):]...)
@@ -62,6 +64,13 @@ func overlap(data, value []byte) int {
 
 // Reader masks all that r gives. After an error, what was held back is dropped.
 func (m *Mask) Reader(r io.Reader) io.Reader { return &reader{source: r, stream: Stream{mask: m}} }
+
+// FrameReader is Reader for binary messages, which end in any bytes and may
+// need an answer before more comes. Three bytes that start a value are common
+// by chance, so they do not wait; if the rest follows, only that is masked.
+func (m *Mask) FrameReader(r io.Reader) io.Reader {
+	return &reader{source: r, stream: Stream{mask: m, slack: 3}}
+}
 
 type reader struct {
 	source io.Reader
