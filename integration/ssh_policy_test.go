@@ -51,7 +51,10 @@ func TestARemoteCallerGetsOnlyTheSecretsThatTheOwnerOffers(t *testing.T) {
 	laptop.onGPU("echo ${KEY-none}").prints("none")
 	laptop.onGPU("true", "--secret", "KEY="+api).exits(125)
 
-	gpu.sandboxd("serve", "policy", "--policy", gpu.write(gpu.home+"/widest.toml", secret)).ok()
+	const sourceless, readOnly = "[[secret]]\nname = 'KEY'\nhosts = ['" + api + "']\n", "[[http]]\nhost = '" + api + "'\nmethods = ['GET']\n"
+	gpu.sandboxd("serve", "policy", "--policy", gpu.write(gpu.home+"/widest.toml", sourceless+secret+readOnly)).ok()
+	laptop.onGPU("true", "--secret", "SSL_CERT_FILE="+api).exits(125)
+	wantContains(t, laptop.onGPU("curl -sm 20 -d x https://"+api, "--secret", "KEY="+api).ok().stdout, "no-http-rule")
 	laptop.onGPU("true", "--secret", "KEY="+other).exits(125)
 	got := laptop.onGPU(`echo $KEY; curl -fsSm 20 -H "Authorization: Bearer $KEY" https://`+api, "--secret", "KEY="+api).ok()
 	wantLacks(t, got.stdout, canary)
@@ -98,4 +101,19 @@ func TestAnAgentNeedsAGrantAndGainsNothingOnTheOtherMachine(t *testing.T) {
 	p.wait().exits(125)
 	gpu.awaitNoShell()
 	laptop.awaitRecord("the cause", func(r record) bool { return r.Agent == "builder" && strings.Contains(r.Error, "tightened") })
+}
+
+func TestAnAgentCannotReachItsInspectedHostsFromAnotherMachine(t *testing.T) {
+	laptop, gpu := newPair(t, "ssh")
+	gpu.need("curl")
+	gpu.nameSites()
+	gpu.write(gpu.state+"/config/policy.toml", "[network]\nallow = [\"*.example.net\"]\n")
+	laptop.env = append(laptop.env, "TOKEN="+realValue)
+	laptop.sh(`sandboxd ssh gpu -- sh -c 'for h in free ruled keyed preset; do curl -sm 20 http://$h.example.net/; done; true'`,
+		"--grant", "ssh:gpu", "--allow", "*.example.net", "--http", "GET ruled.example.net:443/docs",
+		"--secret", "TOKEN=keyed.example.net", "--api-key", "TOKEN=preset.example.net").ok()
+	gpu.logged("allow", "free.example.net", 80) // which the lab's resolver does not know
+	for _, name := range []string{"ruled", "keyed", "preset"} {
+		gpu.logged("deny", name+".example.net", 80)
+	}
 }

@@ -138,6 +138,11 @@ func (f File) Withhold(already []string, asked File) ([]string, error) {
 			return nil, problem("name one of the parent's secrets with all of its hosts; --deny takes a host away",
 				"a child cannot have the secret %s for these hosts", s.Name).at(s.Origin)
 		}
+		same := func(own Secret) bool { return own.Name == s.Name && slices.Equal(own.details(), s.details()) }
+		if s.details() != nil && !slices.ContainsFunc(f.Secrets, same) {
+			return nil, problem("give only its name and hosts; the value is the parent's",
+				"a child cannot have its own source or headers for the secret %s", s.Name).at(s.Origin)
+		}
 	}
 	withheld := slices.Clone(already)
 	for name := range has {

@@ -76,8 +76,8 @@ func (l *livePolicy) bounds() Bounds {
 		return slices.Compact(list)
 	}
 	deny := slices.Concat(l.inForce, l.limits.Deny)
-	for _, rule := range l.started.HTTP { // elsewhere, nothing would look at its requests
-		deny = append(deny, policy.Rule{Kind: policy.Deny, Hosts: rule.Site.Hosts, Ports: rule.Site.Ports})
+	for _, hosts := range l.gate.InspectedHosts() { // elsewhere, nothing would look at its requests
+		deny = append(deny, policy.Rule{Kind: policy.Deny, Hosts: hosts})
 	}
 	r := Bounds{Deny: texts(deny, policy.Deny)}
 	for _, rules := range append([][]policy.Rule{l.inForce}, l.limits.Only...) {

@@ -113,7 +113,7 @@ func (s *Supervisor) childConfig(r childRequest) (c Config, notices []string, er
 		Sandbox:   s.sandbox.Child(r.Create.Dir, []string(r.Create.Env)),
 	}
 	if lineage.Policy, err = mine.Narrow(asked); err == nil {
-		lineage.Sandbox.Withheld, err = mine.Withhold(lineage.Sandbox.Withheld, asked)
+		lineage.Sandbox.Secrets.Withheld, err = mine.Withhold(lineage.Sandbox.Secrets.Withheld, asked)
 	}
 	if err == nil {
 		lineage.Limits, err = s.rules.narrow(asked, lineage.Policy.Network.Mode.Value) // its presets are now known to be ours

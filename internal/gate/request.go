@@ -40,6 +40,9 @@ func (g *Gate) Request(server net.Conn, r audit.Record) error {
 	return nil
 }
 
+// InspectedHosts lists those that have a secret or HTTP rules.
+func (g *Gate) InspectedHosts() []policy.Hosts { return g.inspected.Hosts() }
+
 // OnRevoke has f called when the policy ceases to allow a connection. f must not block.
 func (g *Gate) OnRevoke(server net.Conn, f func()) {
 	c := server.(*conn)

@@ -85,19 +85,30 @@ func (s Source) Permit(asked, widest policy.File) (policy.File, error) {
 	if err := cmp.Or(permitRules(asked, both.Rules()), permitLimits(asked.Limits, both.Limits), permitRest(asked, widest)); err != nil {
 		return policy.File{}, err
 	}
-	for i, wish := range asked.Secrets { // only the owner says where a value comes from
-		known := slices.IndexFunc(widest.Secrets, func(k policy.Secret) bool {
-			return k.Name == wish.Name && !slices.ContainsFunc(wish.Sites, func(site policy.Site) bool { return !slices.Contains(k.Sites, site) })
-		})
-		if known < 0 {
-			return policy.File{}, Excess("the secret " + wish.Name + " for those hosts")
-		}
-		asked.Secrets[i] = widest.Secrets[known]
-		asked.Secrets[i].Sites = wish.Sites
+	if asked.Secrets, err = permitSecrets(asked.Secrets, widest.Secrets); err != nil {
+		return policy.File{}, err
 	}
 	bounds := policy.File{Network: policy.Network{Deny: widest.Network.Deny}, HTTP: widest.HTTP, Limits: widest.Limits}
 	asked, _, err = s.withPresets(policy.Merge(bounds, asked))
 	return asked, err
+}
+
+// permitSecrets returns the owner's entries, which add up by name, with only the
+// hosts that were asked for. Only the owner says where a value comes from.
+func permitSecrets(asked, offered []policy.Secret) (given []policy.Secret, _ error) {
+	for _, wish := range asked {
+		var sites []policy.Site
+		for _, entry := range offered {
+			if entry.Name == wish.Name {
+				sites, entry.Sites = append(sites, entry.Sites...), wish.Sites
+				given = append(given, entry)
+			}
+		}
+		if sites == nil || slices.ContainsFunc(wish.Sites, func(site policy.Site) bool { return !slices.Contains(sites, site) }) {
+			return nil, Excess("the secret " + wish.Name + " for those hosts")
+		}
+	}
+	return given, nil
 }
 
 func permitRules(asked policy.File, known []policy.Rule) error {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sandboxd/internal/layout"
+	"sandboxd/internal/secret"
 	"sandboxd/policy"
 )
 
@@ -15,9 +16,7 @@ type Child struct {
 	Guarded Guarded
 	Capped  bool   // it starts in the parent's cgroup, and needs none of its own
 	Roots   []byte // see inspect.Config.ExtraRoots
-	// Withheld names the secrets whose stand-ins it does not get. Their hosts are
-	// still inspected, or it could send them what its parent cannot.
-	Withheld []string
+	Secrets secret.Legacy
 	// Dir and Environ come from inside the parent.
 	Dir     string
 	Environ layout.Environ
@@ -35,7 +34,7 @@ func (s *Sandbox) Child(dir string, environ layout.Environ) Child {
 	parent.Environ, parent.Notices = nil, nil
 	return Child{
 		Parent: parent, Guarded: s.guarded, Capped: s.child.Capped || s.limits.group != nil,
-		Roots: s.inspection.ExtraRoots, Withheld: s.child.Withheld, Dir: dir, Environ: environ,
+		Roots: s.inspection.ExtraRoots, Secrets: s.inspection.Vault.Legacy(), Dir: dir, Environ: environ,
 	}
 }
 
@@ -60,7 +59,7 @@ func (c Config) callers() layout.Environ {
 func (s *Sandbox) withhold() {
 	s.environ = slices.DeleteFunc(s.environ, func(v string) bool {
 		name, _, _ := strings.Cut(v, "=")
-		return slices.Contains(s.child.Withheld, name)
+		return slices.Contains(s.child.Secrets.Withheld, name)
 	})
 }
 

@@ -33,7 +33,8 @@ func (s *Sandbox) presetKeys(c Config) (keys []policy.Secret) {
 				continue
 			}
 			if gateway, _, err := policy.ParseURL(base); err == nil && gateway.Name() != "" && strings.HasPrefix(base, "https://") {
-				entry.Sites = append(entry.Sites, policy.Site{Hosts: policy.Hosts{Name: gateway.Name()}})
+				port := policy.Ports{First: gateway.Port(), Last: gateway.Port()}
+				entry.Sites = append(entry.Sites, policy.Site{Hosts: policy.Hosts{Name: gateway.Name()}, Ports: port})
 			} else if secret.CouldBeKey(c.Environ.Get(key.Name)) {
 				s.Notices = append(s.Notices, fmt.Sprintf(
 					"%s_BASE_URL is not https://NAME, so that server gets a stand-in for %s; a secret goes over HTTPS only",
@@ -63,6 +64,9 @@ func checkSecrets(rules *policy.Policy, secrets []policy.Secret) error {
 // come from a folder that it makes writable.
 func (s *Sandbox) planInspection(ctx context.Context, c Config, view *layout.Layout, shares []layout.Share) error {
 	host := secret.Host{Environ: c.Environ, Home: c.Dirs.Home, Written: written.Open(c.Dirs.Written())}
+	if c.Child != nil {
+		host.Legacy = &c.Child.Secrets
+	}
 	vault, err := secret.Open(ctx, host, c.Policy.Secrets, s.presetKeys(c))
 	if err != nil {
 		return err

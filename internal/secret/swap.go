@@ -32,7 +32,7 @@ func (v *Vault) At(target policy.Target, verified bool) *Keys {
 		for _, name := range s.Headers {
 			k.headers = append(k.headers, FoldName(name))
 		}
-		if verified && slices.ContainsFunc(s.Sites, func(site policy.Site) bool { return site.Covers(target) }) {
+		if verified && !s.withheld && slices.ContainsFunc(s.Sites, func(site policy.Site) bool { return site.Covers(target) }) {
 			k.usable = append(k.usable, s)
 		}
 	}

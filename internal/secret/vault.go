@@ -26,6 +26,7 @@ const (
 type secret struct {
 	policy.Secret
 	value, standIn string
+	withheld       bool // it is masked, and never sent
 }
 
 // Vault holds one sandbox's secrets. It never changes, and the zero Vault is empty.
@@ -58,6 +59,7 @@ func Open(ctx context.Context, host Host, required, optional []policy.Secret) (*
 		if s.value, err = host.fetch(ctx, s.Secret); err != nil {
 			return nil, fmt.Errorf("%s: the secret %s: %w", s.Origin, s.Name, err)
 		}
+		s.withheld = host.Legacy != nil && slices.Contains(host.Legacy.Withheld, s.Name)
 		// One value under two names has one stand-in, so that an echo has one meaning.
 		if twin := slices.IndexFunc(v.secrets[:i], func(t *secret) bool { return t.value == s.value }); twin >= 0 {
 			s.standIn = v.secrets[twin].standIn
@@ -96,6 +98,17 @@ func (v *Vault) Sites() (sites []policy.Site) {
 		sites = append(sites, s.Sites...)
 	}
 	return sites
+}
+
+// Legacy returns what a child inherits.
+func (v *Vault) Legacy() Legacy {
+	legacy := Legacy{Values: map[string]string{}}
+	for _, s := range v.secrets {
+		if legacy.Values[s.Name] = s.value; s.withheld {
+			legacy.Withheld = append(legacy.Withheld, s.Name)
+		}
+	}
+	return legacy
 }
 
 // StandIns returns each secret's stand-in by its name.
