@@ -173,7 +173,8 @@ func newSSHProxy() *cobra.Command {
 		Hidden: true, Args: cobra.ExactArgs(1), Annotations: map[string]string{wrapping: "yes"},
 	}, func(ctx context.Context, s scope, args []string) error {
 		machine := strings.TrimSuffix(args[0], sshd.Suffix)
-		conn, err := remote.Stream.Open(ctx, s.client, remote.Call{Machine: machine, Workspace: s.workspace, Kind: serving.SSH, Purpose: "OpenSSH"})
+		call := remote.Call{Machine: machine, Workspace: s.workspace, Kind: serving.SSH, Purpose: "OpenSSH", OpenSSH: true}
+		conn, err := remote.Stream.Open(ctx, s.client, call)
 		if err != nil {
 			return err
 		}

@@ -64,7 +64,7 @@ func (h *Host) Open(ctx context.Context, c localapi.Caller, call Call) (net.Conn
 	}
 	e.record.Host = to.Name
 
-	r, kept, stop := request{Purpose: call.Purpose, Flags: call.Flags}, context.Background(), func() {}
+	r, kept, stop := request{Purpose: call.Purpose, Flags: call.Flags, OpenSSH: call.OpenSSH}, context.Background(), func() {}
 	if !c.Owner && call.Kind != serving.Files {
 		if r.Bounds, kept, stop, err = watchBounds(self); err != nil {
 			return nil, err

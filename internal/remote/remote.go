@@ -26,6 +26,8 @@ type Call struct {
 	Workspace string       `json:"workspace,omitempty"` // needed only if the name is ambiguous
 	Kind      serving.Kind `json:"kind"`
 	Purpose   string       `json:"purpose,omitempty"` // for both machines' logs
+	// OpenSSH marks a call for serving.SSH that may turn out to want only files.
+	OpenSSH bool `json:"openssh,omitempty"`
 	// Flags are those of run, as "--allow=example.com". They must lie within the
 	// machine's widest policy.
 	Flags []string `json:"flags,omitempty"`
@@ -35,6 +37,7 @@ type Call struct {
 type request struct {
 	Purpose string       `json:"purpose,omitempty"`
 	Flags   []string     `json:"flags,omitempty"`
+	OpenSSH bool         `json:"openssh,omitempty"`
 	Bounds  agent.Bounds `json:"bounds,omitzero"` // of an agent that asks for a shell or for agents
 }
 

@@ -29,7 +29,7 @@ type Visit struct {
 	workspace *uplink.Workspace
 	request   request
 	kind      serving.Kind
-	// carrier marks an SSH connection, which may carry shells or files, and is
+	// carrier marks OpenSSH's connection, which may carry shells or files, and is
 	// admitted for either.
 	carrier bool
 	quiet   bool           // only a refusal is logged
@@ -46,7 +46,7 @@ type Visit struct {
 func (h *Host) Handle(kind serving.Kind, serve func(v *Visit, conn net.Conn) error) {
 	requestOf(kind).Handle(h.machine, func(ctx context.Context, call *uplink.Call, r request) error {
 		v := &Visit{Caller: call.Caller, host: h, workspace: call.Workspace, request: r, kind: kind}
-		v.carrier, v.quiet = kind == serving.SSH, kind == serving.SSH
+		v.carrier, v.quiet = kind == serving.SSH && r.OpenSSH, kind == serving.SSH
 		if err := v.begin(ctx, r.Purpose); err != nil {
 			return err
 		}
@@ -89,7 +89,7 @@ func (v *Visit) begin(ctx context.Context, purpose string) error {
 	v.entry = v.host.newEntry(func(r audit.Record) error { return v.workspace.Log(v.Caller, r) }, v.workspace.Self().Name, v.kind, purpose)
 	v.ctx, v.cancel = context.WithCancelCause(ctx)
 	err := v.admit()
-	if err == nil && !v.quiet && v.Root != "" { // the console's own kinds have none
+	if err == nil && !v.carrier && v.Root != "" { // the console's own kinds have none
 		err = v.checkRoot()
 	}
 	reason := "failed"
@@ -168,6 +168,9 @@ func (v *Visit) checkRoot() error {
 	}
 	return nil
 }
+
+// OpenSSH reports whether the client is a stock one.
+func (v *Visit) OpenSSH() bool { return v.request.OpenSSH }
 
 // Context ends when the caller goes or the owner withdraws the visit's terms.
 func (v *Visit) Context() context.Context { return v.ctx }

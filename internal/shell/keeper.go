@@ -56,7 +56,7 @@ type process interface {
 
 // call is one command's socket.
 type call struct {
-	request
+	Command Command
 	conn    *net.UnixConn
 	orders  *gob.Decoder
 	reports *gob.Encoder
@@ -73,7 +73,7 @@ func accept(control *net.UnixConn) (*call, error) {
 			return nil, err
 		}
 		c := &call{conn: conn, orders: gob.NewDecoder(conn), reports: gob.NewEncoder(conn)}
-		if c.orders.Decode(&c.request) == nil {
+		if c.orders.Decode(&c.Command) == nil {
 			return c, nil
 		}
 		conn.Close() // its caller went away
@@ -86,37 +86,41 @@ func keep() error {
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
 	defer stop()
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU)
-	control, err := unixConn(os.Stdin)
+	control, err := unixConn(os.Stdout)
 	if err != nil {
 		return err
 	}
-	first, err := accept(control)
-	if err != nil {
-		return nil // the connection ended first
+	var config Config
+	if err := gob.NewDecoder(os.Stdin).Decode(&config); err != nil {
+		return err
 	}
-	config := first.Config
+	context.AfterFunc(ctx, func() { control.Close() })
+	refuse := func(cause error) error { // to the first command, which may be on its way
+		if c, err := accept(control); err == nil {
+			c.fail(cause)
+		}
+		return nil
+	}
 	if config.Throwaway != "" {
 		defer func() { _ = layout.RemoveHome(config.Throwaway) }() // nothing reads it again
 	}
 	if config.Unsandboxed {
 		host, err := newHost()
 		if err != nil {
-			first.fail(err)
-			return nil
+			return refuse(err)
 		}
 		defer host.close()
-		serve(ctx, control, first, host, netns.Command{Env: config.Sandbox.Environ})
+		serve(ctx, control, host, netns.Command{Env: config.Sandbox.Environ})
 		return nil
 	}
 	s, err := agent.Start(ctx, config.Sandbox)
 	if err != nil {
-		first.fail(err)
-		return nil
+		return refuse(err)
 	}
 	outcome, err := s.Run(func(life context.Context, box *netns.Sandbox, c netns.Command) (int, error) {
 		defer context.AfterFunc(life, box.Close)()
 		defer context.AfterFunc(life, stop)()
-		serve(ctx, control, first, &sandboxed{Sandbox: box, supervisor: s, life: life}, c)
+		serve(ctx, control, &sandboxed{Sandbox: box, supervisor: s, life: life}, c)
 		return 0, nil
 	})
 	for _, warning := range outcome.Warnings {
@@ -126,16 +130,19 @@ func keep() error {
 }
 
 // serve runs commands until the daemon or ctx ends that, and then hangs them up.
-func serve(ctx context.Context, control *net.UnixConn, c *call, at place, base netns.Command) {
+func serve(ctx context.Context, control *net.UnixConn, at place, base netns.Command) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { control.Close() })
-	for ; c != nil; c, _ = accept(control) {
-		next := c
+	for {
+		c, err := accept(control)
+		if err != nil {
+			return
+		}
 		running.Go(func() {
-			if !next.run(ctx, at, base) {
+			if !c.run(ctx, at, base) {
 				cancel()
 			}
 		})

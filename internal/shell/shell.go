@@ -48,8 +48,12 @@ type Keeper struct {
 	said    bytes.Buffer // complete once ended is closed
 }
 
-// Start starts a keeper, which makes its sandbox for the first command. The program must call Init.
+// Start starts a keeper, and does not wait for its sandbox. The program must call Init.
 func Start(c Config) (*Keeper, error) {
+	var config bytes.Buffer
+	if err := gob.NewEncoder(&config).Encode(c); err != nil {
+		return nil, err
+	}
 	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -57,7 +61,7 @@ func Start(c Config) (*Keeper, error) {
 	defer theirs.Close()
 	k := &Keeper{config: c, control: ours, ended: make(chan struct{})}
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{keeperName}, Dir: "/", Env: c.Sandbox.Environ, Stdin: theirs, Stderr: &k.said,
+		Path: "/proc/self/exe", Args: []string{keeperName}, Dir: "/", Env: c.Sandbox.Environ, Stdin: &config, Stdout: theirs, Stderr: &k.said,
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, WaitDelay: hangUpGrace,
 	}
 	if err := cmd.Start(); err != nil {
@@ -117,7 +121,7 @@ func (k *Keeper) Run(ctx context.Context, c Command) (*Process, error) {
 	err = sendFiles(k.control, theirs)
 	theirs.Close()
 	if err == nil {
-		err = p.orders.Encode(request{k.config, c})
+		err = p.orders.Encode(c)
 	}
 	var files []*os.File
 	if err == nil {

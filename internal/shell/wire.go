@@ -14,23 +14,18 @@ import (
 	"sandboxd/internal/hint"
 )
 
-// The daemon and the keeper are the same binary. For each command the daemon
-// passes a new socket over the keeper's standard input, and on it, in gob:
+// The daemon and the keeper are the same binary. The keeper reads its Config, in
+// gob, from standard input. For each command the daemon passes a new socket over
+// the control socket, which is standard output, and on that, in gob:
 //
-//	daemon: a request, and then any number of orders
+//	daemon: a Command, and then any number of orders
 //	keeper: one byte with the command's streams, a Report, and another at its end
 //
-// Closing a command's socket hangs it up. Closing the first ends the keeper.
-type (
-	request struct {
-		Config  Config // the first request's counts
-		Command Command
-	}
-	order struct {
-		Signal   syscall.Signal
-		EndInput bool
-	}
-)
+// Closing a command's socket hangs it up. Closing the control socket ends the keeper.
+type order struct {
+	Signal   syscall.Signal
+	EndInput bool
+}
 
 // Report says how a command started or ended.
 type Report struct {

@@ -61,10 +61,11 @@ func (c Command) Run(conn net.Conn) (shell.Report, error) {
 	defer work.Wait()
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
-	defer conn.Close()
+	merged := newTransport(conn)
+	defer merged.Close()
 	defer context.AfterFunc(ctx, func() { _ = duplex.Abort(conn) })()
 
-	channel, requests, err := openSession(conn, &work)
+	channel, requests, err := openSession(merged, &work)
 	if err != nil {
 		return shell.Report{}, fmt.Errorf("%w: %w", ErrLost, err)
 	}

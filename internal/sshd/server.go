@@ -3,7 +3,6 @@ package sshd
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"sync"
@@ -12,7 +11,6 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"sandboxd/internal/duplex"
 	"sandboxd/internal/remote"
 )
 
@@ -35,20 +33,6 @@ func serverConfig() *ssh.ServerConfig {
 	return config
 }
 
-// transport notes how the stream ended, before package ssh shows every channel an io.EOF.
-type transport struct {
-	net.Conn
-	ended atomic.Pointer[error]
-}
-
-func (t *transport) Read(p []byte) (int, error) {
-	n, err := t.Conn.Read(p)
-	if err != nil && t.ended.CompareAndSwap(nil, &err) && err != io.EOF {
-		_ = duplex.Abort(t.Conn) // or package ssh would close it cleanly
-	}
-	return n, err
-}
-
 // connection is one caller's. Its shells share a sandbox.
 type connection struct {
 	*Server
@@ -62,17 +46,20 @@ type connection struct {
 
 // Serve is the handler of serving.SSH. It returns when all that the caller started has ended.
 func (s *Server) Serve(v *remote.Visit, conn net.Conn) error {
-	c := &connection{Server: s, visit: v, transport: &transport{Conn: conn}}
+	c := &connection{Server: s, visit: v, transport: newTransport(conn)}
+	defer c.work.Wait()
+	defer c.transport.Close()
+	ctx, cancel := context.WithCancel(v.Context())
+	defer cancel()
+	if !v.OpenSSH() { // a shell is sure to follow, so its sandbox starts during the handshake
+		c.work.Go(func() { _, _ = c.enter(ctx) }) // the shell meets any failure again
+	}
 	_ = conn.SetDeadline(time.Now().Add(handshakePatience)) // these fail only if the handshake does
-	server, channels, requests, err := ssh.NewServerConn(c.transport, serverConfig())
+	_, channels, requests, err := ssh.NewServerConn(c.transport, serverConfig())
 	if err != nil {
 		return fmt.Errorf("SSH handshake: %w", err)
 	}
 	_ = conn.SetDeadline(time.Time{})
-	defer server.Close()
-	defer c.work.Wait()
-	ctx, cancel := context.WithCancel(v.Context())
-	defer cancel()
 	c.work.Go(func() { ssh.DiscardRequests(requests) })
 	var open atomic.Int32
 	for channel := range channels {
@@ -94,7 +81,7 @@ func (s *Server) Serve(v *remote.Visit, conn net.Conn) error {
 }
 
 // lost reports whether a channel's io.EOF may be the connection's end, and not the caller's word.
-func (c *connection) lost() bool { return c.transport.ended.Load() != nil }
+func (c *connection) lost() bool { return c.transport.ended.Load() }
 
 // counted is a channel and the bytes that the caller sent and received on it.
 type counted struct {
