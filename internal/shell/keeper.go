@@ -95,11 +95,10 @@ func keep() error {
 		return err
 	}
 	context.AfterFunc(ctx, func() { control.Close() })
-	refuse := func(cause error) error { // to the first command, which may be on its way
+	refuse := func(cause error) { // to the first command, which may be on its way
 		if c, err := accept(control); err == nil {
 			c.fail(cause)
 		}
-		return nil
 	}
 	if config.Throwaway != "" {
 		defer func() { _ = layout.RemoveHome(config.Throwaway) }() // nothing reads it again
@@ -107,7 +106,8 @@ func keep() error {
 	if config.Unsandboxed {
 		host, err := newHost()
 		if err != nil {
-			return refuse(err)
+			refuse(err)
+			return err
 		}
 		defer host.close()
 		serve(ctx, control, host, netns.Command{Env: config.Sandbox.Environ})
@@ -115,7 +115,8 @@ func keep() error {
 	}
 	s, err := agent.Start(ctx, config.Sandbox)
 	if err != nil {
-		return refuse(err)
+		refuse(err)
+		return err
 	}
 	outcome, err := s.Run(func(life context.Context, box *netns.Sandbox, c netns.Command) (int, error) {
 		defer context.AfterFunc(life, box.Close)()

@@ -106,16 +106,12 @@ func (c Command) Run(conn net.Conn) (shell.Report, error) {
 // copyOutput fails only for to. What became of from shows in the exit status, or its lack.
 func copyOutput(to io.Writer, from io.Reader) error {
 	buf := make([]byte, 128<<10)
-	for {
-		n, ended := from.Read(buf)
-		if n > 0 {
-			if _, err := to.Write(buf[:n]); err != nil {
-				return err
-			}
-		} else if ended != nil {
-			return nil
+	for n, _ := from.Read(buf); n > 0; n, _ = from.Read(buf) { // a channel gives no bytes only at its end
+		if _, err := to.Write(buf[:n]); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func openSession(conn net.Conn, work *sync.WaitGroup) (ssh.Channel, <-chan *ssh.Request, error) {
