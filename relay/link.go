@@ -54,7 +54,7 @@ func positive[T ~int | ~int64](value, fallback T) T {
 // A Link is one end of a WebSocket that carries streams. Both ends must call
 // Serve, and Close.
 //
-// yamux opens and ends the streams and holds their unread bytes. The link sits between
+// yamux frames the streams and holds their unread bytes. The link sits between
 // it and the WebSocket and sees every frame, which lets it add what yamux
 // lacks: aborts, windows that follow a budget, limits and batching.
 type Link struct {

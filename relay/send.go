@@ -27,6 +27,7 @@ const (
 // A sendQueue holds the frames that wait for the socket. Link.mu guards it.
 type sendQueue struct {
 	frames    *buffer
+	promised  int       // bytes that writers are handing to yamux
 	batch     int       // bulk waits while this much is queued
 	line      []*Stream // writers that wait for room, first come first served
 	lingering bool      // see flushSoon
@@ -35,8 +36,9 @@ type sendQueue struct {
 
 // admit reports whether s may queue size bytes now. If not, s is in the line.
 func (q *sendQueue) admit(s *Stream, size int) bool {
-	queued := q.frames.size()
+	queued := q.frames.size() + q.promised
 	if size <= smallWrite && queued < maxBatch || queued < q.batch && (len(q.line) == 0 || q.line[0] == s) {
+		q.promised += size
 		return true
 	}
 	if !s.inLine {
@@ -59,7 +61,7 @@ func (q *sendQueue) leave(s *Stream) {
 }
 
 func (q *sendQueue) callNext() {
-	if len(q.line) > 0 && q.frames.size() < q.batch {
+	if len(q.line) > 0 && q.frames.size()+q.promised < q.batch {
 		q.line[0].writable.Broadcast()
 	}
 }
@@ -101,36 +103,49 @@ func (l *Link) flushSoon() {
 	}
 }
 
-// outbound takes what yamux writes: the frames that open and end streams, which
-// have no body. It never blocks.
-type outbound struct{ link *Link }
+// outbound takes what yamux writes: a frame's header, then its body if it has
+// one. It never blocks, because writers have waited for room beforehand.
+type outbound struct {
+	link  *Link
+	frame frame // whose body is next, if it has one
+}
 
 func (o *outbound) Write(p []byte) (int, error) {
-	if err := o.link.forward(decodeFrame(p)); err != nil {
+	var body []byte
+	if o.frame.bodySize() > 0 {
+		body = p
+	} else if o.frame = decodeFrame(p); o.frame.bodySize() > 0 {
+		return len(p), nil
+	}
+	f := o.frame
+	o.frame = frame{}
+	if err := o.link.forward(f, body); err != nil {
 		return 0, o.link.fail(err)
 	}
 	return len(p), nil
 }
 
 // forward queues a frame of yamux's. Whoever caused it flushes.
-func (l *Link) forward(f frame) error {
+func (l *Link) forward(f frame, body []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err != nil {
 		return l.err
 	}
-	if f.kind != typeWindow || f.has(flagRST) {
+	if f.kind > typeWindow || f.has(flagRST) {
 		return violation("too many streams at once, or a frame that yamux rejects")
 	}
-	f.flags, f.length = f.flags&^flagACK, 0 // the link acknowledges and grants credit itself
+	if f.kind == typeWindow {
+		f.flags, f.length = f.flags&^flagACK, 0 // the link acknowledges and grants credit itself
+	}
 	if f.has(flagSYN) {
 		l.streams[f.stream] = newStream(l, f.stream)
 	}
 	s := l.streams[f.stream]
-	if s == nil || s.resetSent || f.flags == 0 {
+	if s == nil || s.resetSent || f.flags == 0 && f.length == 0 {
 		return nil
 	}
-	l.out.add(f, nil)
+	l.out.add(f, body)
 	if f.has(flagFIN) {
 		if s.finSent = true; s.unwanted {
 			s.sendReset(nil)

@@ -15,8 +15,8 @@ import (
 // A Stream is a net.Conn on a link, with a half-close and an abort. Its owner
 // must end it with Close, Abort or Refuse.
 //
-// All waiting is done here: yamux is asked only for bytes that it has. Data
-// frames go straight to the link's queue, which spares each two goroutine switches.
+// All waiting is done here: yamux is asked only for bytes that it has, and given
+// only bytes that it can send.
 type Stream struct {
 	link    *Link
 	id      uint32
@@ -141,14 +141,19 @@ func (s *Stream) write(p []byte, lazy bool) (written int, err error) {
 		if err != nil {
 			return written, err
 		}
-		l.out.add(frame{typeData, 0, s.id, uint32(n)}, p[written:written+n])
+		l.mu.Unlock()
+		_, err = s.inner.Write(p[written : written+n])
+		l.mu.Lock()
+		l.out.promised -= n
+		if err != nil {
+			return written, s.failure()
+		}
 		written += n
 	}
 	return written, nil
 }
 
 // reserve waits for credit and for room on the link, and takes up to want bytes of both.
-// The caller must queue them before it unlocks.
 func (s *Stream) reserve(want int) (int, error) {
 	out := &s.link.out
 	defer out.leave(s)
