@@ -28,8 +28,8 @@ func TestAHubCannotRespellAMachineToGetRoundItsPin(t *testing.T) {
 
 func TestTheUplinkTimeoutIsATimeInRange(t *testing.T) {
 	const bad = -1
-	for text, want := range map[string]time.Duration{"": 0, " 10S\r": 10 * time.Second, "10": bad, "0s": bad, "-5s": bad, "2h": bad} {
-		t.Setenv(timeoutVariable, text)
+	for text, want := range map[string]time.Duration{"": 0, "10S": 10 * time.Second, "10": bad, "0s": bad, "-5s": bad, "2h": bad} {
+		t.Setenv(timeoutVariable, " "+text+"\r")
 		if got, err := UplinkTimeout(); (err != nil) != (want == bad) || err == nil && got != want {
 			t.Errorf("%q gives %v, %v", text, got, err)
 		}
