@@ -70,6 +70,8 @@ func TestOtherCredentialsAreRefusedAtASecretsHost(t *testing.T) {
 		wantContains(t, a.body, "other-credential", "$TOKEN")
 		wantLacks(t, a.body, "strangers")
 	}
+	many := slices.Repeat([]string{"Authorization: " + basic("user:"+standIn)}, 9)
+	wantContains(t, c.wantStatus(403, "POST /refused", many...).body, "more than 8 Basic logins")
 	c.wantStatus(403, "POST /refused?a=1;access%5Ftoken=strangers")
 	wantEqual(t, "what the server saw", seen.String(), "")
 	c.wantStatus(200, "GET /none?key=name", "Idempotency-Key: 1", "X-Claude-Code-Session-Id: 2", "Authorization: Bearer")
@@ -206,6 +208,11 @@ func TestBadSecretStopsTheStart(t *testing.T) {
 		r := h.sh("touch started", flags...).exits(125)
 		wantContains(t, r.stderr, want)
 		wantLacks(t, strings.ToLower(r.stderr), strings.ToLower(realValue))
+	}
+	h.write(h.home+"/tools/get", "touch "+h.home+"/ran")
+	for _, script := range []string{"sh ~/tools/get", `sh "$HOME"/tools/get`} {
+		flags := append(table(`command = ["sh", "-c", '`+script+`']`), "--rw", h.home+"/tools")
+		wantContains(t, h.sh("touch started", flags...).exits(125).stderr, "has been able to write")
 	}
 	h.write(".env", "TOKEN="+realValue)
 	wantContains(t, h.sh("touch started", secretFlag).exits(125).stderr, ".env")

@@ -107,7 +107,10 @@ func (h Host) find(name string, environ layout.Environ) (string, error) {
 // checkPaths refuses a program, a script or any other argument that names something a sandbox could write.
 func (h Host) checkPaths(args []string) error {
 	for _, arg := range args {
-		words := strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(" \t\n=\"';|&<>()`", r) })
+		var words []string
+		for _, text := range []string{arg, h.asShellReads(arg)} {
+			words = append(words, strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n=\"';|&<>()`", r) })...)
+		}
 		for _, word := range append(words, arg) {
 			if !strings.Contains(word, "/") {
 				continue
@@ -119,6 +122,12 @@ func (h Host) checkPaths(args []string) error {
 		}
 	}
 	return nil
+}
+
+// asShellReads spells out the home folder, as a shell that is given text would.
+func (h Host) asShellReads(text string) string {
+	text = strings.NewReplacer(`"`, "", "'", "").Replace(text)
+	return strings.NewReplacer("~/", h.Home+"/", "$HOME/", h.Home+"/", "${HOME}/", h.Home+"/").Replace(text)
 }
 
 // interpreter returns a script's #! line.

@@ -89,7 +89,7 @@ func spellings(text string) []string {
 	inJSON, inHex := string(quoted[1:len(quoted)-1]), hex.EncodeToString([]byte(text))
 	all := []string{
 		text, inJSON, strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text), strings.ReplaceAll(inJSON, "/", `\/`),
-		url.QueryEscape(text), url.PathEscape(text), html.EscapeString(text), inHex,
+		url.QueryEscape(text), url.PathEscape(text), html.EscapeString(text), inHex, strings.ToUpper(inHex),
 	}
 	// In base64 the spelling depends on how many bytes come before, and the
 	// characters at each end also on the neighbours.

@@ -3,6 +3,7 @@ package secret
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -57,7 +58,7 @@ func TestStreamMasksTheSameHoweverItIsDivided(t *testing.T) {
 func TestEncodedEchoesAreMasked(t *testing.T) {
 	const value = "Rv7Qm2/pK9+Lw4TbN8cY&3HfJ6sGu5Ae"
 	mask, _ := maskFor(value)
-	echoes := []string{`Rv7Qm2\/pK9+Lw4TbN8cY\u00263HfJ6sGu5Ae`, "Rv7Qm2%2FpK9%2BLw4TbN8cY%263HfJ6sGu5Ae"}
+	echoes := []string{`Rv7Qm2\/pK9+Lw4TbN8cY\u00263HfJ6sGu5Ae`, "Rv7Qm2%2FpK9%2BLw4TbN8cY%263HfJ6sGu5Ae", fmt.Sprintf("%X", value)}
 	for _, before := range []string{"", "a", "ab"} {
 		echoes = append(echoes, base64.StdEncoding.EncodeToString([]byte(before+value+"tail")))
 	}

@@ -77,6 +77,8 @@ func (k *Keys) Swap(r *http.Request) (Use, error) {
 			var ok bool
 			if values[i], ok = exchange(value); !ok {
 				return Use{}, k.foreign("its header " + name)
+			} else if s.logins > maxLogins {
+				return Use{}, fmt.Errorf("the request has more than %d Basic logins", maxLogins)
 			}
 		}
 	}
@@ -107,9 +109,13 @@ func (v *Vault) standingFor(text string) *secret {
 	return nil
 }
 
+// maxLogins bounds the masking of a response, since each is one more text to look for.
+const maxLogins = 8
+
 type swap struct {
 	*Keys
-	use Use
+	use    Use
+	logins int
 }
 
 // token swaps a text that is a stand-in and nothing else.
@@ -156,6 +162,7 @@ func (s *swap) basic(header, encoded string) (string, bool) {
 	if !ok || strings.TrimSuffix(login, ":") == strings.TrimSuffix(string(decoded), ":") {
 		return header, ok
 	}
+	s.logins++
 	sent := base64.StdEncoding.EncodeToString([]byte(login))
 	s.use.Mask = s.use.Mask.with(strings.TrimRight(sent, "="), strings.TrimRight(encoded, "="))
 	return "Basic " + sent, true
