@@ -14,7 +14,7 @@ TEST_DEPS := /usr/sbin/nginx:nginx-light curl:curl git:git nc:netcat-openbsd ssh
 
 AGENTS := @anthropic-ai/claude-code@2.1.328 @openai/codex@0.169.0
 
-BENCH_DEPS := rsync:rsync tmux:tmux slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
+BENCH_DEPS := chromium:chromium rsync:rsync tmux:tmux slirp4netns:slirp4netns pasta:passt npm:npm bwrap:bubblewrap socat:socat rg:ripgrep ssh:openssh-client /usr/sbin/sshd:openssh-server
 
 # apt-install installs the packages of those PROGRAM:PACKAGE pairs whose program is missing.
 define apt-install
@@ -26,12 +26,25 @@ $$sudo apt-get update -qq; \
 $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing
 endef
 
-.PHONY: build test test-deps lint bench bench-deps demo install help
+CONSOLE := internal/hub/console
 
-build: ## Build the static binary, bin/sandboxd
+.PHONY: xterm xterm-if-possible build test test-deps lint bench bench-deps demo install help
+
+xterm: $(CONSOLE)/static/xterm/xterm.js ## Fetch the console's terminal with npm, for the next build to embed
+
+$(CONSOLE)/static/xterm/xterm.js: $(CONSOLE)/package-lock.json
+	cd $(CONSOLE) && npm ci --ignore-scripts --no-audit --no-fund --prefer-offline --fetch-retries=0 --fetch-timeout=20000
+	cd $(CONSOLE)/node_modules/@xterm && mkdir -p ../../static/xterm && \
+		cat xterm/LICENSE addon-fit/LICENSE >../../static/xterm/LICENSE && \
+		cp xterm/css/xterm.css addon-fit/lib/addon-fit.js xterm/lib/xterm.js ../../static/xterm
+
+xterm-if-possible:
+	@$(MAKE) -s xterm || echo "Going on without xterm.js, which needs npm and its registry. All works but the console's terminal." >&2
+
+build: xterm-if-possible ## Build the static binary, bin/sandboxd
 	$(GO) build -trimpath -ldflags '-X sandboxd/internal/cli.version=$(VERSION)' -o bin/sandboxd ./cmd/sandboxd
 
-test: ## Run every test; TESTFLAGS go to go test
+test: xterm-if-possible ## Run every test; TESTFLAGS go to go test
 	$(GO) test $(TESTFLAGS) ./...
 
 test-deps: ## Install the outside programs that some tests drive, with apt and under .cache/agents

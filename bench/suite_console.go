@@ -20,30 +20,37 @@ import (
 	"sandboxd/relay"
 )
 
-const consoleMachines = 500
+const (
+	consoleMachines = 500 // besides the real one
+	consoleDir      = homeDir + "/console"
+	loginCookie     = "__Host-sandboxd_login"
+)
 
 // A crowdedHub is a real hub whose machines are all connected, each with a service and a virtual host.
 type crowdedHub struct {
 	*rig
-	process *process
-	store   *store.Store
-	uplinks []*hubapi.Uplink
-	serving sync.WaitGroup
-	web     *http.Transport
-	origin  string
-	cookie  string
+	process   *process
+	store     *store.Store
+	uplinks   []*hubapi.Uplink
+	serving   sync.WaitGroup
+	web       *http.Transport
+	origin    string
+	cookie    string
+	realKey   string
+	workspace store.Workspace
 }
 
 // consoleSuite times each page, from the request to its last byte.
 func consoleSuite(r *rig) []table {
-	const dir = homeDir + "/console"
-	defer os.RemoveAll(dir)
+	defer os.RemoveAll(consoleDir)
 	h := &crowdedHub{rig: r}
 	defer h.close()
-	unready := h.start(context.Background(), dir+"/hub.db")
-	t := table{title: fmt.Sprintf("The console, with %d machines online", consoleMachines)}
+	unready := h.start(context.Background(), consoleDir+"/hub.db")
+	t := table{title: fmt.Sprintf("The console, with %d machines, %d agents, and %d log records on one more", consoleMachines, consoleAgents, consoleRecords)}
 	for _, path := range []string{
 		"/w/default/machines", "/w/default/machines/machine-0", "/w/default/network", "/w/default/policy", "/changes", "/people", "/settings",
+		"/w/default/agents", "/w/default/agents/new", echoPage, "/w/default/network/questions",
+		"/w/default/network/connections", "/w/default/network/connections?host=h1&verdict=deny",
 	} {
 		timing := row{label: path + ", ms", decimals: 1, lowerIsBetter: true, target: target{atMost: 200}}
 		timing.cells = alternate(timing.label, 3*r.rounds, []contender{{name: sandboxd}}, func(contender) (float64, error) {
@@ -54,6 +61,7 @@ func consoleSuite(r *rig) []table {
 		})
 		t.rows = append(t.rows, timing)
 	}
+	t.rows = append(t.rows, h.echoRows(unready)...)
 	return []table{t}
 }
 
@@ -82,6 +90,9 @@ func (h *crowdedHub) start(ctx context.Context, database string) (err error) {
 	if err := h.signIn(ctx); err != nil {
 		return err
 	}
+	if h.workspace, err = h.store.Workspace(ctx, hubapi.DefaultWorkspace); err != nil {
+		return err
+	}
 	var dialers []*hubapi.Dialer
 	for i := range consoleMachines {
 		d, err := h.enroll(ctx, fmt.Sprint("machine-", i))
@@ -90,6 +101,9 @@ func (h *crowdedHub) start(ctx context.Context, database string) (err error) {
 		}
 		dialers = append(dialers, d)
 	}
+	if err := h.joinReal(ctx); err != nil {
+		return err
+	}
 	// Watching starts last, or each arrival would be announced to all before it.
 	for _, d := range dialers {
 		up, err := d.Dial(ctx)
@@ -97,6 +111,9 @@ func (h *crowdedHub) start(ctx context.Context, database string) (err error) {
 			return err
 		}
 		h.uplinks = append(h.uplinks, up)
+		if err := report(up); err != nil {
+			return err
+		}
 	}
 	var watching sync.WaitGroup
 	for _, up := range h.uplinks {
@@ -108,11 +125,11 @@ func (h *crowdedHub) start(ctx context.Context, database string) (err error) {
 		})
 	}
 	watching.Wait()
-	page, err := h.get("/w/default/machines")
-	if all := fmt.Sprintf("%d of %[1]d online", consoleMachines); err == nil && !strings.Contains(page, all) {
-		err = errors.New("not every machine is online")
-	}
-	return err
+	return errors.Join(
+		h.awaitPage("/w/default/machines", fmt.Sprintf("%d of %[1]d online", consoleMachines+1)),
+		h.awaitPage("/w/default/agents", fmt.Sprintf("%d of %[1]d running", consoleAgents+1)),
+		h.awaitPage("/w/default/network/connections?machine=real", fmt.Sprintf(">%d denied", consoleRecords/5)),
+	)
 }
 
 func (h *crowdedHub) signIn(ctx context.Context) error {
@@ -139,11 +156,7 @@ func (h *crowdedHub) signIn(ctx context.Context) error {
 }
 
 func (h *crowdedHub) enroll(ctx context.Context, name string) (*hubapi.Dialer, error) {
-	w, err := h.store.Workspace(ctx, hubapi.DefaultWorkspace)
-	if err != nil {
-		return nil, err
-	}
-	key, err := h.store.NewEnrollmentKey(ctx, w, time.Now())
+	key, err := h.store.NewEnrollmentKey(ctx, h.workspace, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +167,7 @@ func (h *crowdedHub) enroll(ctx context.Context, name string) (*hubapi.Dialer, e
 	if d.Membership, err = hubapi.Enroll(ctx, key, hubapi.Identity{Installation: rand.Text(), Key: d.Key}, name, h.dial); err != nil {
 		return nil, err
 	}
-	actor := store.Actor{Workspace: w.ID, Machine: d.Machine}
+	actor := store.Actor{Workspace: h.workspace.ID, Machine: d.Machine}
 	if _, err := h.store.RegisterService(ctx, actor, hubapi.Service{Name: name, Port: 8080}); err != nil {
 		return nil, err
 	}
@@ -167,7 +180,7 @@ func (h *crowdedHub) get(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	request.AddCookie(&http.Cookie{Name: "__Host-sandboxd_login", Value: h.cookie})
+	request.AddCookie(&http.Cookie{Name: loginCookie, Value: h.cookie})
 	response, err := h.web.RoundTrip(request) // a redirect to the sign-in page is a failure
 	if err != nil {
 		return "", err
@@ -187,6 +200,8 @@ func (h *crowdedHub) timePage(path string) (float64, error) {
 }
 
 func (h *crowdedHub) close() {
+	_, _ = h.real("agent", "delete", "--force", "echo") // these fail if it never started
+	_, _ = h.real("daemon", "stop")
 	if h.process != nil {
 		h.process.kill()
 	}

@@ -39,6 +39,14 @@ func TestATeamsJourneyInChromium(t *testing.T) {
 	j.services()
 	j.workspacePolicy()
 	j.housekeeping()
+	j.refusals()
+	j.probe()
+	j.question()
+	j.createAgent()
+	j.terminal()
+	j.connections()
+	j.viewer()
+	j.endAgent()
 }
 
 func (j *journey) firstStart() {

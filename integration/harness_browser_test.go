@@ -12,6 +12,8 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+
+	"sandboxd/integration/chromium"
 )
 
 // screenshotsVariable names a folder for a picture of each page in each size and scheme.
@@ -24,46 +26,27 @@ type browser struct {
 	ctx context.Context
 }
 
-// pipeAllocator gives chromedp a Chromium that the harness started.
-type pipeAllocator struct{ conn *chromedp.PipeConn }
-
-func (a pipeAllocator) Allocate(ctx context.Context, options ...chromedp.BrowserOption) (*chromedp.Browser, error) {
-	return chromedp.NewBrowserTransport(ctx, a.conn, options...)
-}
-
-func (pipeAllocator) Wait() {}
-
 func (h *host) browser() *browser {
 	h.t.Helper()
 	h.need("chromium")
-	cmd := h.command("chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-		"--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--password-store=basic", "--hide-scrollbars",
-		"--ignore-certificate-errors", // the hub makes its own
-		"--remote-debugging-pipe", "--user-data-dir="+h.root+"/chromium", "about:blank")
-	if os.Getuid() == 0 {
-		cmd.Args = append(cmd.Args, "--no-sandbox")
-	}
-	theirInput, input, err := os.Pipe()
-	check(h.t, err)
-	defer theirInput.Close()
-	output, theirOutput, err := os.Pipe()
-	check(h.t, err)
-	defer theirOutput.Close()
-	cmd.ExtraFiles = []*os.File{theirInput, theirOutput}
-	p := h.start(cmd)
-
-	ctx, cancel := chromedp.NewAllocatorContext(context.Background(), pipeAllocator{chromedp.NewPipeConn(output, input)})
-	ctx, closeTab := chromedp.NewContext(ctx)
-	var listening sync.WaitGroup
-	h.t.Cleanup(func() {
-		closeTab()
-		cancel()
-		listening.Wait()
-		_ = syscall.Kill(-p.pid(), syscall.SIGKILL) // its helpers too, unless they have ended
+	cmd := h.command("chromium")
+	var p *process
+	ctx, leave, err := chromium.Open(cmd, h.root+"/chromium", func() error {
+		p = h.start(cmd)
+		return nil
 	})
-	if err := chromedp.Do(ctx); err != nil {
+	if p == nil {
+		h.t.Fatal(err)
+	}
+	h.t.Cleanup(func() { _ = syscall.Kill(-p.pid(), syscall.SIGKILL) }) // its helpers too, unless they have ended
+	if err != nil {
 		h.t.Fatalf("starting Chromium: %v\n%s", err, &p.stderr)
 	}
+	var listening sync.WaitGroup
+	h.t.Cleanup(func() {
+		leave()
+		listening.Wait()
+	})
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
 		for m, err := range messages {

@@ -3,11 +3,9 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,7 +15,6 @@ import (
 	"sandboxd/internal/hubapi"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/news"
-	"sandboxd/internal/printable"
 	"sandboxd/internal/serving"
 	"sandboxd/internal/uplink"
 )
@@ -66,14 +63,7 @@ func (c *console) report(ctx context.Context, w *uplink.Workspace, send func(hub
 
 func brief(list []localapi.Agent) (agents []hubapi.Agent) {
 	for _, a := range list {
-		var words []string
-		for _, word := range a.Command {
-			words = append(words, printable.Word(fmt.Sprintf("%.200s", word)))
-		}
-		agents = append(agents, hubapi.Agent{
-			ID: a.ID, Name: a.Name, Kind: a.Kind, Status: a.Status, ExitCode: a.ExitCode, Started: a.Started,
-			Parent: a.Parent, CreatedBy: a.CreatedBy, Access: a.Access, Command: fmt.Sprintf("%.200s", strings.Join(words, " ")),
-		})
+		agents = append(agents, a.Brief())
 	}
 	return agents
 }

@@ -2,10 +2,13 @@ package localapi
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/printable"
 	"sandboxd/internal/project"
 )
 
@@ -79,6 +82,18 @@ type Agent struct {
 	Failure  string    `json:"failure,omitempty"`
 	Warnings []string  `json:"warnings,omitempty"`
 	Lesson   string    `json:"learnt_policy,omitempty"`
+}
+
+// Brief returns what the console lists of it.
+func (a Agent) Brief() hubapi.Agent {
+	var words []string
+	for _, word := range a.Command {
+		words = append(words, printable.Word(fmt.Sprintf("%.200s", word)))
+	}
+	return hubapi.Agent{
+		ID: a.ID, Name: a.Name, Kind: a.Kind, Status: a.Status, ExitCode: a.ExitCode, Started: a.Started,
+		Parent: a.Parent, CreatedBy: a.CreatedBy, Access: a.Access, Command: fmt.Sprintf("%.200s", strings.Join(words, " ")),
+	}
 }
 
 // Create asks for a new agent.

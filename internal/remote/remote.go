@@ -48,6 +48,7 @@ type Host struct {
 	dirs    dirs.Dirs
 	machine *uplink.Machine
 	leashes *leashes
+	readers readers
 
 	mu       sync.Mutex
 	visits   map[*Visit]struct{}

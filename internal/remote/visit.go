@@ -46,10 +46,11 @@ type Visit struct {
 func (h *Host) Handle(kind serving.Kind, serve func(v *Visit, conn net.Conn) error) {
 	requestOf(kind).Handle(h.machine, func(ctx context.Context, call *uplink.Call, r request) error {
 		v := &Visit{Caller: call.Caller, host: h, workspace: call.Workspace, request: r, kind: kind}
-		v.carrier, v.quiet = kind == serving.SSH && r.OpenSSH, kind == serving.SSH
+		v.carrier, v.quiet = kind == serving.SSH && r.OpenSSH, kind == serving.SSH || h.readers.has(v)
 		if err := v.begin(ctx, r.Purpose); err != nil {
 			return err
 		}
+		h.readers.add(v)
 		accepted, err := call.Accept()
 		if err != nil {
 			v.End(0, 0, err)

@@ -60,7 +60,7 @@ func NewClient(conn io.ReadWriter, h Hello) (*Client, error) {
 		flags |= flagResume
 	}
 	c := &Client{conn: frame.New(directly(conn), maxScreen), hello: h}
-	return c, c.conn.Write(kindHello, binary.BigEndian.AppendUint64(h.Size.append([]byte{wireVersion, flags}), h.Next))
+	return c, c.conn.Write(kindHello, binary.BigEndian.AppendUint64(h.Size.Append([]byte{wireVersion, flags}), h.Next))
 }
 
 // Resumption returns the hello that goes on after the last event.
@@ -70,7 +70,7 @@ func (c *Client) Resumption() Hello { return c.hello }
 func (c *Client) Write(p []byte) (int, error) { return c.conn.Stream(kindInput).Write(p) }
 
 // Resize asks for a new size.
-func (c *Client) Resize(size Size) error { return c.conn.Write(kindResize, size.append(nil)) }
+func (c *Client) Resize(size Size) error { return c.conn.Write(kindResize, size.Append(nil)) }
 
 // Next waits for an event.
 func (c *Client) Next() (Event, error) {
@@ -84,9 +84,9 @@ func (c *Client) Next() (Event, error) {
 			return Event{Kind: Output, Data: body}, nil
 		case kind == kindScreen && len(body) >= screenHeader:
 			c.hello.Resume, c.hello.Next = true, binary.BigEndian.Uint64(body)
-			return Event{Kind: Screen, Size: sizeFrom(body[8:]), Skipped: body[screenHeader-1] != 0, Data: body[screenHeader:]}, nil
+			return Event{Kind: Screen, Size: SizeFrom(body[8:]), Skipped: body[screenHeader-1] != 0, Data: body[screenHeader:]}, nil
 		case kind == kindSize && len(body) >= sizeBytes:
-			return Event{Kind: Resized, Size: sizeFrom(body)}, nil
+			return Event{Kind: Resized, Size: SizeFrom(body)}, nil
 		case kind == kindNotice:
 			return Event{Kind: Notice, Data: body}, nil
 		case kind == kindExit && len(body) > 0:

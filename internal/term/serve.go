@@ -47,7 +47,7 @@ func (t *Terminal) Serve(ctx context.Context, conn io.ReadWriteCloser, readOnly 
 	}
 	defer v.part()
 	readOnly = readOnly || hello[1]&flagReadOnly != 0
-	if size := sizeFrom(hello[2:]); !readOnly && size != (Size{}) {
+	if size := SizeFrom(hello[2:]); !readOnly && size != (Size{}) {
 		t.Resize(size)
 	}
 	resume := hello[1]&flagResume != 0
@@ -108,7 +108,7 @@ func (v *viewer) listen(ctx context.Context, readOnly bool) {
 			return
 		case readOnly:
 		case kind == kindResize && len(body) >= sizeBytes:
-			v.Resize(sizeFrom(body))
+			v.Resize(SizeFrom(body))
 		case kind == kindInput:
 			if err := v.hold(ctx, func() error { return v.write(body) }); err != nil && !errors.Is(err, ErrEnded) {
 				_ = v.conn.Write(kindNotice, []byte(err.Error()))
@@ -121,7 +121,7 @@ func (v *viewer) repaint(skipped bool) error {
 	var paint []byte
 	v.current(func(s *screen) { paint, v.next, v.told = s.paint(), v.emulated, s.size })
 	v.painted = time.Now()
-	header := append(v.told.append(binary.BigEndian.AppendUint64(nil, v.next)), 0)
+	header := append(v.told.Append(binary.BigEndian.AppendUint64(nil, v.next)), 0)
 	if skipped {
 		header[screenHeader-1] = 1
 	}
@@ -144,7 +144,7 @@ func (v *viewer) follow(ctx context.Context) (err error) {
 			err = v.repaint(true)
 		case size != v.told:
 			v.told = size
-			err = v.conn.Write(kindSize, size.append(nil))
+			err = v.conn.Write(kindSize, size.Append(nil))
 		case len(buf) > 0:
 			v.next += uint64(len(buf))
 			err = v.conn.Write(kindOutput, buf)

@@ -34,14 +34,14 @@ type Size struct {
 	Rows int `json:"rows"`
 }
 
-// bounded gives an unknown size its default, and keeps others within limits.
-func (s Size) bounded() Size {
+// Bounded gives an unknown size its default, and keeps others within limits.
+func (s Size) Bounded() Size {
 	return Size{Cols: min(max(cmp.Or(s.Cols, 120), 2), maxCols), Rows: min(max(cmp.Or(s.Rows, 40), 2), maxRows)}
 }
 
 // Apply sets the size of the pseudo-terminal that f is an end of.
 func (s Size) Apply(f *os.File) error {
-	s = s.bounded()
+	s = s.Bounded()
 	return control(f, func(fd int) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(s.Cols), Row: uint16(s.Rows)})
 	})
@@ -93,7 +93,7 @@ type Terminal struct {
 
 func newTerminal(size Size) *Terminal {
 	return &Terminal{
-		size: size.bounded(), began: time.Now(),
+		size: size.Bounded(), began: time.Now(),
 		typing: make(chan struct{}, 1), stirred: make(chan struct{}, 1), rested: make(chan struct{}, 1), ended: make(chan struct{}),
 		viewers:  map[chan struct{}]struct{}{},
 		activity: activity{status: Starting, changed: make(chan struct{})},
@@ -268,7 +268,7 @@ func (t *Terminal) current(use func(*screen)) {
 
 // Resize changes the size, and tells the program and the viewers.
 func (t *Terminal) Resize(size Size) {
-	size = size.bounded()
+	size = size.Bounded()
 	t.current(func(s *screen) {
 		if size == s.size || t.near == nil {
 			return

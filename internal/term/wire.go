@@ -36,10 +36,12 @@ const (
 
 var errProtocol = errors.New("the other end does not speak the terminal's protocol")
 
-func (s Size) append(b []byte) []byte {
+// Append adds the size as it goes on the wire.
+func (s Size) Append(b []byte) []byte {
 	return binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(b, uint16(s.Cols)), uint16(s.Rows))
 }
 
-func sizeFrom(b []byte) Size {
+// SizeFrom reads what Append adds.
+func SizeFrom(b []byte) Size {
 	return Size{Cols: int(binary.BigEndian.Uint16(b)), Rows: int(binary.BigEndian.Uint16(b[2:]))}
 }

@@ -21,6 +21,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"sandboxd/internal/hub/fleet"
 	"sandboxd/internal/hub/router"
 	"sandboxd/internal/hub/store"
 	"sandboxd/internal/hubapi"
@@ -67,8 +68,9 @@ func siteAt(t *testing.T, publicURL string) *site {
 	t.Cleanup(func() { db.Close() })
 	check(t, db.SetAddress(t.Context(), hubapi.Address{URL: publicURL}, true))
 	var logged bytes.Buffer
+	routes := router.New()
 	s.Console = must(New(t.Context(), Config{
-		Hub: must(db.Hub(t.Context())), Store: db, Router: router.New(), Changed: func() {}, AdministratorPassword: adminPassword,
+		Hub: must(db.Hub(t.Context())), Store: db, Router: routes, Fleet: fleet.New(routes), Changed: func() {}, AdministratorPassword: adminPassword,
 		Log: slog.New(slog.NewTextHandler(&logged, nil)), Complain: func(message string, args ...any) { t.Log(message, args) },
 		Now: func() time.Time { return start.Add(time.Duration(s.ahead.Load())) },
 	}))

@@ -16,6 +16,7 @@ type machineRow struct {
 	hubapi.Machine
 	Stats    relay.Stats
 	Services []hubapi.Service
+	Report   *hubapi.Report // nil while it is offline
 }
 
 func (c *Console) snapshot(r *request) (*hubapi.Snapshot, error) {
@@ -59,7 +60,20 @@ func (c *Console) machine(r *request) (machineRow, error) {
 		return machineRow{}, hubapi.Errorf(hubapi.CodeNotFound, "it may have been deleted", "there is no such machine")
 	}
 	services := slices.DeleteFunc(snapshot.Services, func(s hubapi.Service) bool { return s.Machine != m.ID })
-	return machineRow{m, c.Router.Stats(m.ID), services}, nil
+	reports, _ := c.Fleet.Reports(r.workspace.ID)
+	return machineRow{m, c.Router.Stats(m.ID), services, reports[m.ID]}, nil
+}
+
+// Refusals says what the machine's owner has not opened to the console.
+func (m machineRow) Refusals() (all refusals) {
+	if m.Report != nil {
+		for _, err := range []*hubapi.Error{m.Report.Withheld.Agents, m.Report.Withheld.Log, m.Report.Withheld.Questions} {
+			if err != nil {
+				all.add(m.Machine, err)
+			}
+		}
+	}
+	return all
 }
 
 func (c *Console) machinePage(r *request) error {

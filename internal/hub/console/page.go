@@ -16,7 +16,6 @@ import (
 
 	"sandboxd/internal/hub/account"
 	"sandboxd/internal/hub/store"
-	"sandboxd/internal/printable"
 )
 
 //go:embed frame.html pages static
@@ -30,7 +29,7 @@ func parsePages() (map[string]*template.Template, error) {
 	}
 	functions := template.FuncMap{
 		"size":      func(n int64) string { return humanize.Bytes(uint64(n)) },
-		"printable": printable.Line,
+		"printable": quoted,
 	}
 	pages := map[string]*template.Template{}
 	for _, name := range names {
@@ -92,6 +91,9 @@ func (r *request) show(name, title string, data any) error {
 	_, _ = body.WriteTo(r.w) // an error means that the browser has gone
 	return nil
 }
+
+// At reports whether this is the page at a path of the workspace.
+func (p page) At(path string) bool { return p.r.URL.Path == p.Base+path }
 
 // Can reports whether the reader's role includes another.
 func (p page) Can(role store.Role) bool { return p.Me.Role.Includes(role) }

@@ -157,7 +157,7 @@ func (r *request) blame(err error) {
 		}
 		return
 	}
-	field, code, advice := "", hubapi.CodeOf(err), hint.Of(err)
+	field, code := "", hubapi.CodeOf(err)
 	if at, ok := errors.AsType[*account.FieldError](err); ok {
 		field = at.Field
 	}
@@ -179,7 +179,16 @@ func (r *request) blame(err error) {
 	default:
 		r.status = http.StatusUnprocessableEntity
 	}
-	r.problems[field] = strings.TrimSpace(sentence(err.Error()) + " " + sentence(advice))
+	r.problems[field] = explanation(err)
+}
+
+// explanation is an error and its hint. It puts no full stop after a command, where it would be copied too.
+func explanation(err error) string {
+	advice := sentence(hint.Of(err))
+	if strings.Contains(advice, ": sandboxd ") {
+		advice = strings.TrimSuffix(advice, ".")
+	}
+	return strings.TrimSpace(sentence(err.Error()) + " " + advice)
 }
 
 func sentence(text string) string {

@@ -74,8 +74,20 @@ func (c *Console) routes() []route {
 		{"POST " + inWorkspace + "/machines/{machine}/rename", store.Member, c.renameMachine, c.machinePage},
 		{"POST " + inWorkspace + "/machines/{machine}/delete", store.Member, c.deleteMachine, c.machinePage},
 		{"GET " + inWorkspace + "/network", store.Viewer, c.networkPage, nil},
+		{"POST " + inWorkspace + "/network", store.Member, c.networkPage, nil},
+		{"GET " + inWorkspace + "/network/connections", store.Viewer, c.connectionsPage, nil},
+		{"GET " + inWorkspace + "/network/questions", store.Viewer, c.questionsPage, nil},
+		{"POST " + inWorkspace + "/network/questions/{machine}", store.Member, c.answerQuestion, c.questionsPage},
 		{"GET " + inWorkspace + "/policy", store.Viewer, c.policyPage, nil},
 		{"POST " + inWorkspace + "/policy", store.Admin, c.setPolicy, c.policyPage},
+
+		{"GET " + inWorkspace + "/agents", store.Viewer, c.agentsPage, nil},
+		{"GET " + inWorkspace + "/agents/new", store.Member, c.newAgentPage, nil},
+		{"POST " + inWorkspace + "/agents", store.Member, c.createAgent, c.newAgentPage},
+		{"GET " + inWorkspace + "/agents/{machine}/{agent}", store.Viewer, c.agentPage, nil},
+		{"GET " + inWorkspace + "/agents/{machine}/{agent}/terminal", store.Viewer, c.terminal, nil},
+		{"POST " + inWorkspace + "/agents/{machine}/{agent}/stop", store.Member, c.stopAgent, c.agentPage},
+		{"POST " + inWorkspace + "/agents/{machine}/{agent}/delete", store.Member, c.deleteAgent, c.agentPage},
 	}
 }
 
@@ -89,6 +101,7 @@ func (r *request) tabs() (tabs []tab) {
 	if w := r.workspacePath(); r.workspace.ID != "" {
 		tabs = []tab{
 			{Label: "Machines", Path: w + "/machines"},
+			{Label: "Agents", Path: w + "/agents"},
 			{Label: "Network", Path: w + "/network"},
 			{Label: "Policy", Path: w + "/policy"},
 		}

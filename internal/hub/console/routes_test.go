@@ -71,6 +71,18 @@ var whoMay = map[string]string{
 	"GET /w/{workspace}/network":                    viewers,
 	"GET /w/{workspace}/policy":                     viewers,
 	"POST /w/{workspace}/policy":                    admins,
+
+	"POST /w/{workspace}/network":                          members,
+	"GET /w/{workspace}/network/connections":               viewers,
+	"GET /w/{workspace}/network/questions":                 viewers,
+	"POST /w/{workspace}/network/questions/{machine}":      members,
+	"GET /w/{workspace}/agents":                            viewers,
+	"GET /w/{workspace}/agents/new":                        members,
+	"POST /w/{workspace}/agents":                           members,
+	"GET /w/{workspace}/agents/{machine}/{agent}":          viewers,
+	"GET /w/{workspace}/agents/{machine}/{agent}/terminal": viewers,
+	"POST /w/{workspace}/agents/{machine}/{agent}/stop":    members,
+	"POST /w/{workspace}/agents/{machine}/{agent}/delete":  members,
 }
 
 // A walk has something for every wildcard to name. All that is private has "private" in its name.
@@ -126,6 +138,8 @@ func (w walk) address(pattern, workspace string) (method, path string) {
 			return workspace
 		case "{machine}":
 			return w.machine.Machine
+		case "{agent}":
+			return "0123456789ab"
 		case "{person}":
 			return w.target.ID
 		case "{organisation}":
@@ -259,7 +273,7 @@ func TestMarkupStaysTextOnEveryPage(t *testing.T) {
 
 func TestPagesNameNothingOutsideAndNothingInline(t *testing.T) {
 	forbidden := regexp.MustCompile(`(src|href|action)="(https?:)?//|url\(|@import|<script>|<style| style=| on[a-z]+=`)
-	for _, name := range slices.Concat(must(filepath.Glob("pages/*")), must(filepath.Glob("static/console.*")), []string{"frame.html"}) {
+	for _, name := range slices.Concat(must(filepath.Glob("pages/*")), must(filepath.Glob("static/*.*s")), []string{"frame.html"}) {
 		if found := forbidden.Find(must(os.ReadFile(name))); found != nil {
 			t.Errorf("%s has %s", name, found)
 		}

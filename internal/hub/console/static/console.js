@@ -5,7 +5,7 @@ function localTimes(root) {
   for (const time of root.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
     time.title = time.dateTime;
-    time.textContent = date.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+    time.textContent = date.toLocaleString([], { dateStyle: "medium", timeStyle: "seconds" in time.dataset ? "medium" : "short" });
   }
 }
 
@@ -28,11 +28,13 @@ async function copy(button) {
 }
 
 // A part with an id and data-refresh is replaced by the same part of that page, unless it is in use.
+// So a button does not turn into another under the pointer.
 async function refresh(part) {
-  const inUse = () => part.contains(document.activeElement) || !getSelection().isCollapsed;
+  const inUse = () => part.contains(document.activeElement) || part.querySelector("button:hover") || !getSelection().isCollapsed;
   let shown;
-  for (;;) {
-    await new Promise((wake) => setTimeout(wake, 3000));
+  // The first comes soon, since a machine reports a change a moment after making it.
+  for (let pause = 500; ; pause = 2000) {
+    await new Promise((wake) => setTimeout(wake, pause));
     if (document.hidden || inUse()) continue;
     try {
       const response = await fetch(part.dataset.refresh, { redirect: "manual" });
