@@ -68,7 +68,7 @@ func (j *journey) refusals() {
 func (j *journey) probe() {
 	j.follow("Services")
 	j.follow("Probe")
-	j.sees("From laptop")
+	j.sees("Machine laptop")
 	j.laptop.serveHTTP("127.0.0.1", 8080, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "the api answers") })
 	j.follow("Probe all")
 	j.find(`(connected|HTTP 200) in [\d.]+ ms`)

@@ -104,6 +104,12 @@ func (c *Console) agent(r *request) (row agentRow, failure string, err error) {
 	return agentRow{a.Brief(), m.Machine}, a.Failure, nil
 }
 
+type agentView struct {
+	Agent    agentRow
+	Failure  string
+	HasXterm bool
+}
+
 func (c *Console) agentPage(r *request) error {
 	a, failure, err := c.agent(r)
 	if err != nil {
@@ -113,11 +119,7 @@ func (c *Console) agentPage(r *request) error {
 		a.Access = a.Access.ForViewer()
 	}
 	r.allowTerminal()
-	return r.show("agent", quoted(a.Name), struct {
-		Agent    agentRow
-		Failure  string
-		HasXterm bool
-	}{a, failure, hasXterm()})
+	return r.show("agent", quoted(a.Name), agentView{a, failure, hasXterm()})
 }
 
 func (c *Console) stopAgent(r *request) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -76,12 +77,19 @@ func quoted(text string) string { return fmt.Sprintf("%.600s", printable.Line(te
 
 // A refusal is why a machine did not do something, in its own words.
 type refusal struct {
-	Machine         hubapi.Machine
-	Message, Advice string
+	Machine, Said   string // Said goes on from the machine's name
+	Advice, Command string
 }
 
 func refusalOf(m hubapi.Machine, err error) refusal {
-	return refusal{m, quoted(err.Error()), quoted(hint.Of(err))}
+	r := refusal{Machine: m.Name, Said: ": " + quoted(err.Error()), Advice: sentence(quoted(hint.Of(err)))}
+	if rest, ok := strings.CutPrefix(r.Said, ": "+m.Name+" "); ok {
+		r.Said = " " + rest
+	}
+	if words, command, ok := strings.Cut(r.Advice, ": sandboxd "); ok {
+		r.Advice, r.Command = words+":", "sandboxd "+strings.TrimSuffix(command, ".")
+	}
+	return r
 }
 
 // refusals are the first few, and how many more there are.
@@ -104,6 +112,6 @@ func fromMachine(m hubapi.Machine, err error) error {
 		localapi.Denied: hubapi.CodeUnauthorized, localapi.NotFound: hubapi.CodeNotFound,
 		localapi.Unavailable: hubapi.CodeUnavailable, localapi.Timeout: hubapi.CodeUnavailable,
 	}
-	said := refusalOf(m, err)
-	return hubapi.Errorf(cmp.Or(codes[localapi.CodeOf(err)], hubapi.CodeInvalid), said.Advice, "from %s: %s", m.Name, said.Message)
+	code := cmp.Or(codes[localapi.CodeOf(err)], hubapi.CodeInvalid)
+	return hubapi.Errorf(code, quoted(hint.Of(err)), "machine %s%s", m.Name, refusalOf(m, err).Said)
 }
