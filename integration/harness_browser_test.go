@@ -101,6 +101,8 @@ func (b *browser) click(text string) {
 // follow clicks a link or a button, and waits for the page that it leads to.
 func (b *browser) follow(text string) {
 	b.t.Helper()
+	// The focus keeps a part that refreshes from being replaced between finding and clicking.
+	ask(b, chromedp.Evaluate[bool](fmt.Sprintf(`document.evaluate(%q, document).iterateNext()?.focus(), true`, labelled(text))))
 	b.navigate(chromedp.Click(labelled(text)))
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"sandboxd/internal/audit"
 	"sandboxd/internal/hubapi"
+	"sandboxd/internal/serving"
 )
 
 const (
@@ -35,6 +36,11 @@ func periods() []period {
 type connectionRow struct {
 	audit.Record
 	On hubapi.Machine
+}
+
+// Request reports whether it is a request of a machine, and not a connection to a port.
+func (c connectionRow) Request() bool {
+	return slices.Contains(append(serving.Kinds(), serving.Log, serving.Questions), serving.Kind(c.Route))
 }
 
 // A traffic is the sum of several machines' answers to one query.

@@ -31,7 +31,7 @@ async function copy(button) {
 // So a button does not turn into another under the pointer.
 async function refresh(part) {
   const inUse = () => part.contains(document.activeElement) || part.querySelector("button:hover") || !getSelection().isCollapsed;
-  let shown;
+  let shown = part.innerHTML;
   // The first comes soon, since a machine reports a change a moment after making it.
   for (let pause = 500; ; pause = 2000) {
     await new Promise((wake) => setTimeout(wake, pause));
