@@ -96,6 +96,13 @@ func runInside(m *testing.M) (int, error) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		return 0, err
 	}
+	// Tests named TestRoot... are about what only root can do.
+	if os.Getuid() != 0 {
+		skipped := strings.TrimSuffix("^TestRoot|"+flag.Lookup("test.skip").Value.String(), "|")
+		if err := flag.Set("test.skip", skipped); err != nil {
+			return 0, err
+		}
+	}
 	return m.Run(), nil
 }
 

@@ -234,14 +234,15 @@ func TestLogIsFollowedInsideAndItsSocketIsBounded(t *testing.T) {
 	send(t, big, "POST /v1/log HTTP/1.1\r\nHost: s\r\nContent-Length: 100000\r\n\r\n"+strings.Repeat(" ", 100000))
 	answer, _ := io.ReadAll(big)
 	wantContains(t, string(answer), "too large")
+	const limit = 32
 	before := descriptors()
 	for range 100 {
 		_, err := s.Dial("unix", "@sandboxd")
 		check(t, err)
 	}
-	eventually(t, "the accepts", func() bool { return descriptors() >= before+15 })
+	eventually(t, "the accepts", func() bool { return descriptors() >= before+limit-1 })
 	wantContains(t, h.sandboxd("policy", "allow", api).ok().stdout, "flooded: in force")
-	if held := descriptors() - before; held > 20 {
+	if held := descriptors() - before; held > limit+4 {
 		t.Errorf("the supervisor holds %d more descriptors", held)
 	}
 }

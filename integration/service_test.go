@@ -39,7 +39,7 @@ func TestAnAgentCannotBorrowANameForItsChild(t *testing.T) {
 	builder, laptop, server := echoPair(t)
 	laptop.need("curl")
 	builder.sandboxd("service", "register", "api", "--port", "8080", "--allow-agent", "deployer").ok()
-	laptop.sh("sandboxd agent create --name deployer -- curl -m 30 http://api.internal/ && sandboxd agent wait deployer --for exited; true",
+	laptop.sh("sandboxd agent create --name deployer -- curl -m 30 http://api.internal/ && sandboxd agent wait deployer --until exited",
 		"--name", "intern", "--grant", "agents", "--allow", virtualAPI).ok()
 	wantEqual(t, "the refused caller", builder.logged("deny", virtualAPI, 8080).Agent, "intern/deployer@laptop")
 	server.wantAccepts(0)

@@ -35,9 +35,7 @@ func TestSuggestedFlagCanBePastedIntoAShell(t *testing.T) {
 
 func TestRootIsToldThatAnotherUsersProjectIsNotWritable(t *testing.T) {
 	h := newHost(t)
-	if strings.TrimSpace(h.exec("id", "-u").ok().stdout) != "0" || os.Chown(h.project, 4242, 4242) != nil {
-		t.Skip("only root can work in another user's folder")
-	}
+	check(t, os.Chown(h.project, 4242, 4242))
 	check(t, os.Chmod(h.project, 0o755))
 	wantContains(t, h.sh("touch new").exits(1).stderr, "belongs to uid 4242")
 	check(t, os.Chmod(h.project, 0o700))
