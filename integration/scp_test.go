@@ -102,6 +102,8 @@ func TestScpWritesHooksOnlyForAnOwnerWhoCouldRunAnything(t *testing.T) {
 	wantContains(t, laptop.run("--grant", "ssh:worker", "--", "sandboxd", "scp", "--force", "f", "worker:"+hook).fails().stderr, "does not let you force")
 	wantEqual(t, "the hooks", laptop.read(hook)+" "+worker.read(hook), "laptop worker")
 	laptop.run("--grant", "ssh:worker", "--", "sandboxd", "scp", "f", "worker:").ok()
+	wantContains(t, laptop.run("--grant", "ssh:worker", "--", "sandboxd", "scp", "f", "worker:.envrc").fails().stderr, "an agent cannot copy that")
+	laptop.scp("f", "worker:.envrc")
 	laptop.scp("--force", hook, "worker:"+hook)
 	wantEqual(t, "what arrived", worker.read(hook)+" "+worker.read("f"), "laptop from an agent")
 }

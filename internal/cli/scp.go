@@ -38,7 +38,7 @@ func newScp(out *output) *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVarP(&job.Recursive, "recursive", "r", false, "copy folders")
 	flags.BoolVarP(&job.DryRun, "dry-run", "n", false, "list what would be copied, and write nothing")
-	flags.BoolVar(&job.Force, "force", false, "also write git's hooks and config")
+	flags.BoolVar(&job.Force, "force", false, "also write git's hooks and config, and replace editor and agent config")
 	flags.BoolP("preserve", "p", false, "accepted as in scp; permission bits and times are always kept")
 	return cmd
 }

@@ -7,20 +7,21 @@ import (
 	"sandboxd/internal/transfer"
 )
 
+func (v *Visit) files() transfer.Server {
+	owner := v.Caller.Agent.Owner()
+	return transfer.Server{Host: transfer.HostOf(v.host.dirs), Root: v.Root, MayForce: v.Unsandboxed || v.Caller.Local && owner, Agent: !owner}
+}
+
 // ServeFiles is the handler of serving.Files.
 func ServeFiles(v *Visit, conn net.Conn) error {
-	server := transfer.Server{
-		Host: transfer.HostOf(v.host.dirs), Root: v.Root,
-		MayForce: v.Unsandboxed || v.Caller.Local && v.Caller.Agent.Owner(),
-	}
-	session, err := server.Serve(v.Context(), conn)
+	session, err := v.files().Serve(v.Context(), conn)
 	v.Describe(session.String())
 	return err
 }
 
 // ServeSFTP serves a visit of serving.Files to OpenSSH's clients.
 func ServeSFTP(v *Visit, conn io.ReadWriteCloser) error {
-	session, err := transfer.Server{Host: transfer.HostOf(v.host.dirs), Root: v.Root}.ServeSFTP(v.Context(), conn)
+	session, err := v.files().ServeSFTP(v.Context(), conn)
 	v.Describe(session.String())
 	return err
 }

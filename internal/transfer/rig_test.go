@@ -22,6 +22,7 @@ type rig struct {
 	*testing.T
 	dir      string
 	mayForce bool
+	agent    bool
 	wrap     func(net.Conn) net.Conn // the caller's end
 	serve    func(net.Conn)          // in place of the real server
 }
@@ -70,7 +71,7 @@ func hostIn(dir string) Host {
 }
 
 func (r *rig) server(machine string) Server {
-	return Server{Host: hostIn(r.dir), Root: r.path(machine), MayForce: r.mayForce}
+	return Server{Host: hostIn(r.dir), Root: r.path(machine), MayForce: r.mayForce, Agent: r.agent}
 }
 
 // write takes names and contents. A name that ends in a slash is a folder.

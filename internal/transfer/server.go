@@ -25,6 +25,15 @@ type Server struct {
 	// MayForce lets the caller write git's hooks and config if it asks to,
 	// which is as good as running programs outside any sandbox.
 	MayForce bool
+	Agent    bool // the caller is one, and may write no editor or agent config
+}
+
+func (s Server) open(force bool) (*store, error) {
+	files, err := openStore(s.Root, s.Host, force)
+	if err == nil {
+		files.tools.Agent = s.Agent
+	}
+	return files, err
 }
 
 // Serve answers one Copy, and closes conn.
@@ -55,10 +64,10 @@ func (s Server) serve(ctx context.Context, conn net.Conn, w *wire, session *Sess
 	}
 	*session = h.session()
 	if session.Forced && !s.MayForce {
-		return hint.Wrap(refusal("this machine does not let you force git's hooks and config"),
+		return hint.Wrap(refusal("this machine does not let you force hooks and config"),
 			"that takes a caller to whom its owner gives an unsandboxed shell; without --force the other files are copied")
 	}
-	files, err := openStore(s.Root, s.Host, session.Forced)
+	files, err := s.open(session.Forced)
 	if err != nil {
 		return err
 	}
@@ -85,7 +94,7 @@ func readHello(conn net.Conn, w *wire) (h hello, err error) {
 	}
 	if h.Version != protocolVersion {
 		return h, hint.Wrap(fmt.Errorf("this machine speaks version %d of the copy protocol, and the caller version %d", protocolVersion, h.Version),
-			"run 'sandboxd update' on the older one")
+			"install the same release of sandboxd on both")
 	}
 	return h, lost(conn.SetReadDeadline(time.Time{}))
 }

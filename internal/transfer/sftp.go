@@ -27,7 +27,7 @@ const (
 // ServeSFTP speaks SFTP until the caller ends, and never writes git's hooks or
 // config. It leaves conn open after a clean end, for an exit status to follow.
 func (s Server) ServeSFTP(ctx context.Context, conn io.ReadWriteCloser) (Session, error) {
-	files, err := openStore(s.Root, s.Host, false)
+	files, err := s.open(false)
 	if err != nil {
 		return Session{}, err
 	}

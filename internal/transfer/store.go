@@ -51,6 +51,7 @@ type store struct {
 	root   string
 	top    int
 	screen *gitguard.Screen // nil if the owner forces the writes
+	tools  gitguard.ToolScreen
 	ledger *ledger
 }
 
@@ -60,7 +61,7 @@ func openStore(root string, host Host, force bool) (*store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the workspace root %s: %w", root, err)
 	}
-	s := &store{root: root, top: top, ledger: newLedger(host.State)}
+	s := &store{root: root, top: top, tools: gitguard.ToolScreen{Root: root}, ledger: newLedger(host.State)}
 	if !force {
 		s.screen = gitguard.NewScreen(host.Git)
 	}
@@ -81,7 +82,7 @@ func (s *store) locate(path string) (string, error) {
 		path = s.root + "/" + path
 	}
 	if path = filepath.Clean(path); !written.Within(path, s.root) {
-		return "", hint.Wrap(errOutside, "remote paths start at the root that was given to 'sandboxd connect' on that machine")
+		return "", hint.Wrap(errOutside, "remote paths start at the root that 'sandboxd serve show' prints on that machine")
 	}
 	return path, nil
 }
@@ -225,20 +226,29 @@ func (s *store) parent(path string) (*node, error) {
 	return n, nil
 }
 
-// guard puts one of the screen's questions.
-func (s *store) guard(ask func(*gitguard.Screen, string) error, path string) error {
+// guard puts one of the screen's questions. whole is for a folder with all that it holds.
+func (s *store) guard(ask func(*gitguard.Screen, string) error, path string, whole bool) error {
 	if s.screen == nil {
 		return nil
 	}
 	if err := ask(s.screen, path); err != nil {
 		return hint.Wrap(refusal(err.Error()), "git would run what is written there; if you trust it, use 'sandboxd scp --force'")
 	}
-	return nil
+	switch err := s.tools.Check(path, whole); {
+	case err == nil:
+		return nil
+	case s.tools.Agent:
+		return hint.Wrap(refusal(err.Error()), "an agent cannot copy that; leave it out, or ask a person to")
+	default:
+		return hint.Wrap(refusal(err.Error()), "if you trust it, use 'sandboxd scp --force'; or copy into a new folder")
+	}
 }
 
-func (s *store) guardFile(path string) error   { return s.guard((*gitguard.Screen).File, path) }
-func (s *store) guardFolder(path string) error { return s.guard((*gitguard.Screen).Folder, path) }
-func (s *store) guardMove(path string) error   { return s.guard((*gitguard.Screen).Move, path) }
+func (s *store) guardFile(path string) error { return s.guard((*gitguard.Screen).File, path, false) }
+func (s *store) guardFolder(path string) error {
+	return s.guard((*gitguard.Screen).Folder, path, false)
+}
+func (s *store) guardMove(path string) error { return s.guard((*gitguard.Screen).Move, path, true) }
 
 func (s *store) mkdir(path string, mode uint32) error {
 	if path == s.root {
