@@ -90,7 +90,8 @@ func TestARemoteAgentStaysWithinWhatTheOwnerOffers(t *testing.T) {
 	gpu.sandboxd("serve", "policy", "--allow-private", api, "--allow", "example.org").ok()
 	laptop.agent("send-keys", "wide@gpu", "Enter").ok()
 
-	gpu.sandboxd("serve", "policy").ok()
+	wantContains(t, gpu.sandboxd("serve", "policy", "--deny", "example.org").ok().stdout, "wide, which could no longer")
+	wantEqual(t, "the wide one has ended", gpu.get("wide").ExitCode != nil, true)
 	for _, args := range [][]string{{"prompt", "wide@gpu", "fetch"}, {"read", "wide@gpu"}, {"attach", "wide@gpu"}} {
 		wantContains(t, laptop.agent(args...).exits(1).stderr, "could no longer get")
 	}
@@ -98,6 +99,40 @@ func TestARemoteAgentStaysWithinWhatTheOwnerOffers(t *testing.T) {
 	laptop.agent("delete", "--force", "wide@gpu").ok()
 	gpu.sandboxd("serve", "only", "self").ok()
 	wantContains(t, laptop.agent("get", "plain@gpu").exits(1).stderr, "laptop is not one")
+	wantEqual(t, "the plain one has ended", gpu.get("plain").ExitCode != nil, true)
+}
+
+func TestRemoteAgentsEndWithTheServiceOrTheRoot(t *testing.T) {
+	laptop, gpu := newAgentPair(t)
+	gpu.write("sub/file", "")
+	gpu.create("mine", idle)
+	for name, change := range map[string][]string{"moved": {"root", gpu.project + "/sub"}, "off": {"off", "agents"}} {
+		gpu.sandboxd("serve", "on", "agents").ok()
+		laptop.createThere(name, idle).ok()
+		wantLacks(t, gpu.sandboxd("serve", "only", "laptop").ok().stdout, "stopped")
+		wantContains(t, gpu.sandboxd(append([]string{"serve"}, change...)...).ok().stdout, name+", which")
+		wantEqual(t, name+" has ended", gpu.get(name).ExitCode != nil, true)
+	}
+	wantEqual(t, "the owner's has ended", gpu.get("mine").ExitCode != nil, false)
+}
+
+func TestAnAgentsRemoteAgentsAreCappedAndEndWithItAfterARestart(t *testing.T) {
+	laptop, gpu := newAgentPair(t)
+	const create = "sandboxd agent create --machine gpu --name $name -- sleep 1000"
+	for _, name := range []string{"early", "late"} {
+		laptop.create(name, idle, "--grant", "agents,ssh:gpu")
+		laptop.within(name, "name=of-"+name+"; "+create).ok()
+	}
+	laptop.within("late", "for name in a b c d e f g h i j k l m n o; do "+create+" || exit; done").ok()
+	wantContains(t, laptop.within("late", "name=p; "+create).exits(1).stderr, "16 for an agent")
+
+	laptop.stopDaemon(syscall.SIGKILL)
+	laptop.startDaemon()
+	laptop.agent("delete", "--force", "early").ok()
+	gpu.agent("wait", "of-early", "--until", "exited").ok()
+	wantEqual(t, "the other's has ended", gpu.get("of-late").ExitCode != nil, false)
+	laptop.agent("stop", "late").ok()
+	gpu.agent("wait", "of-late", "--until", "exited").ok()
 }
 
 func TestTheOwnersAgentsAreOnlyListedUntilShared(t *testing.T) {
@@ -222,4 +257,17 @@ func TestAnAgentGainsNothingThroughAgentsOnAnotherMachine(t *testing.T) {
 	laptop.agent("stop", "boss").ok()
 	gpu.agent("wait", "second", "--until", "exited").ok()
 	wantEqual(t, "the owner's has ended", gpu.get("owners").ExitCode != nil, false)
+}
+
+func TestProjectsInARootAreGuardedFromAgents(t *testing.T) {
+	laptop, gpu := newAgentPair(t)
+	gpu.need("git")
+	gpu.sandboxd("serve", "on", "ssh").ok()
+	gpu.script("for p in near far/down; do git init -q $p; mkdir -p $p/.git/hooks; touch $p/.envrc; done")
+	const plant = "for f in .git/hooks/pre-commit .git/config .envrc plain; do echo planted >> $f; done; echo ready"
+	laptop.sh("sandboxd ssh gpu --cwd near -- sh -c '"+plant+"'", "--grant", "ssh:gpu").ok()
+	laptop.createThere("fix", plant+"; cd ../../near; "+plant, "--cwd", "far/down").ok()
+	gpu.agent("wait", "fix", "--until", "exited").ok()
+	wantEqual(t, "what was written", gpu.script("grep -r planted . | sort"), "./far/down/plain:planted\n./near/plain:planted\n./near/plain:planted")
+	laptop.onGPU("rm -r near").ok()
 }

@@ -176,8 +176,12 @@ func (s *Supervisor) startSandbox(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	projects, err := c.projects()
+	if err != nil {
+		return err
+	}
 	s.sandbox, err = sandbox.Start(ctx, sandbox.Config{
-		Checkout: s.tree.Checkout(), Virtual: s.dialVirtual, Own: own,
+		Checkout: s.tree.Checkout(), Virtual: s.dialVirtual, Own: own, Projects: projects,
 		Project: c.Source.Root, CatchUp: s.rules.catchUp,
 		Dirs: c.Source.Dirs, ID: c.ID, Name: c.Name, WorkDir: c.Source.WorkDir, Environ: c.Environ, Policy: s.policy, Child: child,
 	})

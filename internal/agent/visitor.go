@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"sandboxd/internal/dirs"
+	"sandboxd/internal/gitguard"
 	"sandboxd/internal/hubapi"
 	"sandboxd/internal/layout"
 	"sandboxd/internal/localapi"
@@ -19,23 +20,28 @@ const remoteFounder = "remote"
 // Origin marks an agent that a visitor created, and its descendants.
 type Origin struct {
 	localapi.Identity
-	Root   string        `json:"root"`
-	Widest serving.Marks `json:"widest"`
-	Bounds Bounds        `json:"bounds,omitzero"` // of the agent that asked
+	Root   string         `json:"root"`
+	Widest *serving.Marks `json:"widest,omitempty"` // nil if it asked for nothing
+	Bounds Bounds         `json:"bounds,omitzero"`  // of the agent that asked
 }
 
 // OriginOf returns the origin of an agent that v creates now, which may have asked for more than the machine's own policy.
 func OriginOf(v *localapi.Visitor, asked bool) *Origin {
-	o := &Origin{v.Identity, v.Root, v.Widest, Bounds(v.Bounds)}
-	if !asked {
-		o.Widest.Offers = nil
+	o := &Origin{v.Identity, v.Root, nil, Bounds(v.Bounds)}
+	if asked {
+		o.Widest = new(v.Widest)
 	}
 	return o
 }
 
+// Within reports whether a machine with this root and widest policy offers what the agent has.
+func (o *Origin) Within(root string, widest serving.Marks) bool {
+	return o.Root == root && (o.Widest == nil || o.Widest.Within(widest))
+}
+
 // offered reports whether v could still create such an agent.
 func (o *Origin) offered(v *localapi.Visitor) bool {
-	return o.Root == v.Root && o.Widest.Within(v.Widest) && (v.Agent == "" || Bounds(v.Bounds).Keeps(o.Bounds))
+	return o.Within(v.Root, v.Widest) && (v.Agent == "" || Bounds(v.Bounds).Keeps(o.Bounds))
 }
 
 // GuestHome names the home that is kept for a calling machine or for one sandbox, by its id.
@@ -94,7 +100,7 @@ func (r Record) refuse(v *localapi.Visitor) error {
 		return localapi.Errorf(localapi.Denied, "a viewer may only watch %s", r.Name).WithHint("ask an admin for another role")
 	case terms == hubapi.MayEnd:
 		return localapi.Errorf(localapi.Denied, "%s was started with a policy or a root that the caller could no longer get", r.Name).
-			WithHint("stop or delete it, and create another; or its machine's owner can run: sandboxd serve share %s --drive", r.Name)
+			WithHint("delete it, and create another; to let you read it, its machine's owner can run: sandboxd serve share %s", r.Name)
 	case terms == hubapi.MayDrive:
 		return localapi.Errorf(localapi.Denied, "only its machine's owner may rename or delete %s", r.Name).WithHint("ask that owner")
 	}
@@ -120,6 +126,15 @@ func (r Record) shown(a localapi.Agent, v *localapi.Visitor) localapi.Agent {
 
 // KnownTo reports whether a visitor may know of the sandbox that asks.
 func (q Question) KnownTo(v *localapi.Visitor) bool { return q.entry.termsFor(v) != "" }
+
+// projects lists the checkouts in a workspace root that are guarded from an
+// agent. A person's shell may copy whole repositories there, and remove them.
+func (c Config) projects() ([]string, error) {
+	if guest := c.Source.Guest; guest == nil || !guest.Agent && c.Origin == nil {
+		return nil, nil
+	}
+	return gitguard.ProjectsIn(c.Source.WorkDir, c.StartIn)
+}
 
 // first is the agent's own command. The sandbox enters its folder, so no link there leads out.
 func (s *Supervisor) first(args []string) netns.Command {

@@ -74,7 +74,7 @@ func newServe(out *output) *cobra.Command {
 	return group("serve", "Choose what this machine serves to others, and to whom",
 		command("show", "Say what is served, and to whom", "show", cobra.NoArgs, func([]string) error { return nil }),
 		on,
-		command("off ssh,files,agents", "Stop serving some, and end their sessions", "off ssh", some, func(args []string) (err error) {
+		command("off ssh,files,agents", "Stop serving some, and end their sessions and agents", "off ssh", some, func(args []string) (err error) {
 			change.Off, err = serving.ParseKinds(args...)
 			return err
 		}),
@@ -86,7 +86,7 @@ func newServe(out *output) *cobra.Command {
 		}),
 		listing("only MACHINE...", "Serve these machines and no other, pinned by key", "only laptop ci", true),
 		listing("add MACHINE...", "Add machines to the list, and serve only those on it", "add laptop --unsandboxed", false),
-		command("remove MACHINE...", "Take machines off the list, and end their sessions", "remove ci", some, func(args []string) error {
+		command("remove MACHINE...", "Take machines off the list, and end their sessions and agents", "remove ci", some, func(args []string) error {
 			change.Remove = serving.Words(args...)
 			return nil
 		}),
@@ -150,6 +150,9 @@ func printServed(out *output, s remote.Served) {
 	}
 	for _, a := range s.Shared {
 		rows = append(rows, []string{"shares", a.Name + " (" + a.ID + "), " + map[bool]string{false: "to watch", true: "to drive"}[a.Drive]})
+	}
+	if len(s.Stopped) > 0 {
+		rows = append(rows, []string{"stopped", strings.Join(s.Stopped, ", ") + ", which could no longer be created"})
 	}
 	var widest []string
 	for _, f := range s.Widest.Files {

@@ -33,6 +33,8 @@ type Config struct {
 	// Named lists the paths that the user asked to have writable. Editor and
 	// agent config among them is left so.
 	Named []string
+	// Projects lists more checkouts to guard, within the shares.
+	Projects []string
 }
 
 // Guard guards the writable shares of one sandbox. Call Start, and then Close.
@@ -84,6 +86,7 @@ func New(c Config) (*Guard, error) {
 		g.named = append(g.named, realPath(path))
 	}
 	state := realPath(c.State)
+	var tops []string
 	for _, m := range c.Mounts {
 		if m.Kind != netns.Bind || !m.Writable || state != "" && written.Within(m.Source, state) {
 			continue
@@ -93,11 +96,12 @@ func New(c Config) (*Guard, error) {
 		if st := stat(m.Source); st.isFolder() {
 			g.Folders[m.Source] = st.ID
 		}
-		for _, top := range []string{enclosing(m.Source), m.Source} {
-			if top != "" && !slices.Contains(g.Checkouts, top) {
-				g.Checkouts = append(g.Checkouts, top)
-				g.inUse = append(g.inUse, realPath(readPointer(top+"/.git", "gitdir: ")))
-			}
+		tops = append(tops, enclosing(m.Source), m.Source)
+	}
+	for _, top := range append(tops, c.Projects...) {
+		if top != "" && !slices.Contains(g.Checkouts, top) {
+			g.Checkouts = append(g.Checkouts, top)
+			g.inUse = append(g.inUse, realPath(readPointer(top+"/.git", "gitdir: ")))
 		}
 	}
 	g.prefix = filepath.Join(c.State, "git", "runs", digest(cmp.Or(enclosing(c.Dir), c.Dir))+"-")

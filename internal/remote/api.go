@@ -47,9 +47,12 @@ func (h *Host) HandleAPI(kind serving.Kind, routes []localapi.Route, journal *lo
 			v.cancel(ErrWithdrawn)
 		})
 
+		answered, done := context.WithCancel(context.Background())
+		defer done()
 		subject, caller := "", *visitor
 		caller.Subject, caller.Bounds = &subject, localapi.Bounds(v.request.Bounds)
 		caller.Place = func(id string, r localapi.Create) (project.Source, string, error) {
+			context.AfterFunc(answered, h.created.Ring)
 			return v.placeAgent(id, r, visitor.Offer)
 		}
 		server := localapi.Server{Routes: routes, Journal: journal, Served: func(name string, err error) { v.served(name+subject, err) }}

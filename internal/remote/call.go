@@ -71,14 +71,14 @@ func (h *Host) Open(ctx context.Context, c localapi.Caller, call Call) (net.Conn
 		}
 	}
 	conn, err := dial(ctx, w, by, to, call.Kind, r)
+	if err == nil && !c.Owner && call.Kind == serving.Agents {
+		err = h.leashes.hold(leash{Version: leashVersion, Workspace: w.Name, Agent: by, Machine: to.ID})
+	}
 	if err = e.outcome(reason, err); err != nil {
 		if stop(); conn != nil {
 			_ = duplex.Abort(conn) // nobody else has it, so this cannot fail
 		}
 		return nil, err
-	}
-	if !c.Owner && call.Kind == serving.Agents {
-		h.leashes.hold(self, w, by, to)
 	}
 	carried := handoff.Carry(conn, func(t handoff.Total) {
 		cause := cutIf(t.Aborted)

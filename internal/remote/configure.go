@@ -41,6 +41,7 @@ type Served struct {
 	Machine   string `json:"machine"`
 	Root      string `json:"root"`
 	serving.Settings
+	Stopped []string `json:"stopped,omitempty"` // the remote agents that the change has ended
 }
 
 // Configure answers the request of that name.
@@ -70,9 +71,14 @@ func (h *Host) Configure(ctx context.Context, c Change) (Served, error) {
 	if err = cmp.Or(refused, err); err != nil {
 		return Served{}, err
 	}
+	unwelcome, err := h.unwelcome()
 	_ = h.machine.Reload() // what fails there concerns other workspaces
 	h.review()
-	return Served{m.Name, w.Self().Name, m.Root, m.Serving}, nil
+	served := Served{Workspace: m.Name, Machine: w.Self().Name, Root: m.Root, Settings: m.Serving}
+	for _, e := range unwelcome {
+		served.Stopped = append(served.Stopped, e.Name)
+	}
+	return served, cmp.Or(err, dismiss(ctx, unwelcome))
 }
 
 func (h *Host) apply(w *uplink.Workspace, m *uplink.Membership, c Change, added []serving.Listed) (err error) {

@@ -2,13 +2,22 @@ package remote
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
+	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/google/renameio/v2"
+
 	"sandboxd/internal/agent"
+	"sandboxd/internal/dirs"
 	"sandboxd/internal/hubapi"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/serving"
@@ -16,23 +25,35 @@ import (
 )
 
 const (
-	leashPause  = 2 * time.Second // between attempts to reach the other machine
-	orphanGrace = localapi.Duration(2 * time.Second)
+	leashPause   = 2 * time.Second // between attempts to reach the other machine
+	orphanGrace  = localapi.Duration(2 * time.Second)
+	leashVersion = 1
 )
 
 // leashes stop what an agent has started on other machines when it ends, as its
 // children here are, or when its rules are tightened.
 type leashes struct {
+	dirs    dirs.Dirs
+	machine *uplink.Machine
+
 	life context.Context // ends, under mu, when close begins
 	stop context.CancelFunc
 	work sync.WaitGroup
 
 	mu   sync.Mutex
-	held map[[2]string]bool // by the agent's id and the machine's
+	held map[string]int // by file: how many requests have been made under it
 }
 
-func newLeashes() *leashes {
-	l := &leashes{held: map[[2]string]bool{}}
+// A leash is stored, so that the next daemon takes it up.
+type leash struct {
+	Version   int          `json:"v"`
+	Workspace string       `json:"workspace"`
+	Agent     uplink.Agent `json:"agent"`
+	Machine   string       `json:"machine"` // an id
+}
+
+func newLeashes(d dirs.Dirs, m *uplink.Machine) *leashes {
+	l := &leashes{dirs: d, machine: m, held: map[string]int{}}
 	l.life, l.stop = context.WithCancel(context.Background())
 	return l
 }
@@ -44,35 +65,90 @@ func (l *leashes) close() {
 	l.work.Wait()
 }
 
-// hold does nothing if that agent is already followed for that machine.
-func (l *leashes) hold(self agent.Entry, w *uplink.Workspace, by uplink.Agent, to uplink.Peer) {
+func (l *leashes) folder() string { return filepath.Join(l.dirs.Daemon(), "leashes") }
+
+// resume takes up what earlier daemons held.
+func (l *leashes) resume() {
+	files, _ := os.ReadDir(l.folder()) // there is none before the first leash
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	key := [2]string{self.ID, to.ID}
-	if l.held[key] || l.life.Err() != nil {
+	for _, f := range files {
+		var one leash
+		file := filepath.Join(l.folder(), f.Name())
+		if data, err := os.ReadFile(file); err == nil && json.Unmarshal(data, &one) == nil && one.Version == leashVersion {
+			l.begin(file, one)
+		}
+	}
+}
+
+// hold must come before the agent's request, which fails if this does.
+func (l *leashes) hold(one leash) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	file := filepath.Join(l.folder(), fmt.Sprintf("%s-%.8x", one.Agent.ID, sha256.Sum256([]byte(one.Machine)))) // that id is the hub's word
+	if l.held[file] == 0 {
+		data, _ := json.Marshal(one) // strings always encode
+		if err := errors.Join(os.MkdirAll(l.folder(), 0o700), renameio.WriteFile(file, data, 0o600)); err != nil {
+			return dirs.StateError(err)
+		}
+	}
+	l.begin(file, one)
+	return nil
+}
+
+// begin follows a leash, unless that is being done. The caller holds mu.
+func (l *leashes) begin(file string, one leash) {
+	if l.held[file]++; l.held[file] > 1 || l.life.Err() != nil {
 		return
 	}
-	l.held[key] = true
 	l.work.Go(func() {
-		for done := false; !done && l.life.Err() == nil; {
-			done = l.follow(self, w, by, to)
+		for seen := 1; seen > 0 && l.life.Err() == nil; {
+			if l.follow(one) {
+				seen = l.drop(file, seen)
+			}
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.held, key)
 	})
 }
 
+// drop forgets a leash, unless there have been more requests than were seen. Then it returns their number.
+func (l *leashes) drop(file string, seen int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.held[file] != seen {
+		return l.held[file]
+	}
+	delete(l.held, file)
+	os.Remove(file) // or the next daemon finds nothing to stop
+	return 0
+}
+
 // follow lasts as long as the agent's present rules, and reports whether nothing is left to do.
-func (l *leashes) follow(self agent.Entry, w *uplink.Workspace, by uplink.Agent, to uplink.Peer) (done bool) {
-	bounds, kept, stop, err := watchBounds(self)
-	ended := errors.Is(err, agent.ErrEnded)
+func (l *leashes) follow(one leash) (done bool) {
+	all, err := uplink.ReadMemberships(l.dirs)
+	if err == nil && !slices.ContainsFunc(all, func(m uplink.Membership) bool { return m.Name == one.Workspace }) {
+		return true
+	}
+	var (
+		bounds agent.Bounds
+		kept   context.Context
+		stop   func()
+	)
+	self, err := agent.Get(l.dirs, one.Agent.ID)
+	ended := errors.Is(err, fs.ErrNotExist)
+	if err == nil {
+		bounds, kept, stop, err = watchBounds(self)
+		ended = errors.Is(err, agent.ErrEnded)
+	}
 	if err == nil {
 		defer stop()
 	}
 	if err == nil || ended {
 		err = stopAbove(l.life, ended, localapi.Client{Dial: func(ctx context.Context) (net.Conn, error) {
-			return dial(ctx, w, by, to, serving.Agents, request{Purpose: "stop what has more than its creator", Bounds: bounds})
+			w, to, err := l.find(ctx, one)
+			if err != nil {
+				return nil, err
+			}
+			return dial(ctx, w, one.Agent, to, serving.Agents, request{Purpose: "stop what has more than its creator", Bounds: bounds})
 		}})
 	}
 	switch {
@@ -88,6 +164,15 @@ func (l *leashes) follow(self agent.Entry, w *uplink.Workspace, by uplink.Agent,
 	case <-l.life.Done():
 	}
 	return false
+}
+
+func (l *leashes) find(ctx context.Context, one leash) (*uplink.Workspace, uplink.Peer, error) {
+	w, err := l.machine.Workspace(ctx, one.Workspace)
+	if err != nil {
+		return nil, uplink.Peer{}, err
+	}
+	to, err := w.Find(one.Machine)
+	return w, to, err
 }
 
 // stopAbove stops the caller's agents that have more than it has, or all of them.

@@ -13,6 +13,7 @@ import (
 	"sandboxd/internal/audit"
 	"sandboxd/internal/dirs"
 	"sandboxd/internal/localapi"
+	"sandboxd/internal/news"
 	"sandboxd/internal/serving"
 	"sandboxd/internal/uplink"
 )
@@ -49,6 +50,7 @@ type Host struct {
 	machine *uplink.Machine
 	leashes *leashes
 	readers readers
+	created news.Bell // a visitor may have created an agent, on terms that changed meanwhile
 
 	mu       sync.Mutex
 	visits   map[*Visit]struct{}
@@ -58,11 +60,15 @@ type Host struct {
 
 // New returns a host that serves the kinds that are then given to Handle.
 func New(d dirs.Dirs, m *uplink.Machine) *Host {
-	return &Host{dirs: d, machine: m, leashes: newLeashes(), visits: map[*Visit]struct{}{}, logs: map[string]*audit.Log{}}
+	return &Host{dirs: d, machine: m, leashes: newLeashes(d, m), visits: map[*Visit]struct{}{}, logs: map[string]*audit.Log{}}
 }
 
-// Run ends visits as the settings change, and completes the log when ctx ends.
+// Run ends visits and remote agents as the settings change, and completes the log when ctx ends.
 func (h *Host) Run(ctx context.Context) error {
+	var dismissing sync.WaitGroup
+	defer dismissing.Wait()
+	dismissing.Go(func() { h.dismissAsNeeded(ctx) })
+	h.leashes.resume()
 	for ctx.Err() == nil {
 		reloaded := h.machine.Reloaded()
 		h.review()

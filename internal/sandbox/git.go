@@ -9,7 +9,7 @@ func (s *Sandbox) planGit(c Config, view layout.Layout) (err error) {
 	s.environ.Set("GIT_CONFIG_SYSTEM", gitguard.SystemConfig) // a git outside /usr looks elsewhere
 	s.git, err = gitguard.New(gitguard.Config{
 		User:  gitguard.User{Home: c.Dirs.Home, Getenv: c.Environ.Get},
-		State: c.Dirs.State, Dir: s.guarded.Dir, Mounts: view.Mounts, Named: s.guarded.Named,
+		State: c.Dirs.State, Dir: s.guarded.Dir, Mounts: view.Mounts, Named: s.guarded.Named, Projects: c.Projects,
 	})
 	return err
 }

@@ -62,6 +62,7 @@ type Config struct {
 	Lookup   gate.LookupFunc  // nil for this machine's resolver
 	Child    *Child           // set if another sandbox's command asked for this one
 	Checkout *layout.Checkout // set if it works in a worktree
+	Projects []string         // checkouts below WorkDir that are guarded too
 	Virtual  gate.VirtualFunc
 	Own      layout.Environ // variables that sandboxd sets
 }

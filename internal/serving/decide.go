@@ -56,6 +56,15 @@ type Terms struct {
 	Unsandboxed bool // the caller may have a shell outside any sandbox, which no agent may
 }
 
+// Hosts reports whether the agents that a caller has created may go on. Its key was proved then.
+func (s Settings) Hosts(c Caller) bool {
+	if i := slices.IndexFunc(s.Listed, func(l Listed) bool { return l.ID == c.ID }); i >= 0 {
+		c.Key = s.Listed[i].Key
+	}
+	_, err := s.Decide(Place{Root: "."}, Agents, c)
+	return err == nil
+}
+
 // Decide returns the caller's terms, or a *Refusal.
 func (s Settings) Decide(at Place, kind Kind, c Caller) (Terms, error) {
 	if c.Console {
