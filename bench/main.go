@@ -41,9 +41,16 @@ func suites() []suite {
 		{"relay", relaySuite},
 		{"scp", scpSuite},
 		{"scp-distant", distantScpSuite},
-		{"scp-scale", scpScaleSuite},
 		{"ssh", sshSuite},
 		{"console", consoleSuite},
+	}
+}
+
+// longSuites take many minutes each, and run only when they are named.
+func longSuites() []suite {
+	return []suite{
+		{"scp-scale", scpScaleSuite},
+		{"scp-distant-stock", distantStockScpSuite},
 	}
 }
 
@@ -78,10 +85,11 @@ func main() {
 
 func parseOptions() (o options, err error) {
 	var names []string
-	for _, s := range suites() {
+	all, usual := append(suites(), longSuites()...), len(suites())
+	for _, s := range all {
 		names = append(names, s.name)
 	}
-	only := flag.String("only", strings.Join(names, ","), "the `suites` to run")
+	only := flag.String("only", strings.Join(names[:usual], ","), "the `suites` to run; the long ones are "+strings.Join(names[usual:], " and "))
 	quick := flag.Bool("quick", false, "one short round: shows that all works, with rough figures")
 	flag.IntVar(&o.rounds, "rounds", 5, "measurements behind each median")
 	flag.DurationVar(&o.duration, "duration", 600*time.Millisecond, "length of one measurement")
@@ -99,7 +107,7 @@ func parseOptions() (o options, err error) {
 		if i < 0 {
 			return o, fmt.Errorf("no suite is called %q: choose from %s", name, strings.Join(names, ", "))
 		}
-		o.suites = append(o.suites, suites()[i])
+		o.suites = append(o.suites, all[i])
 	}
 	if _, err := os.Stat(o.sandboxd); err != nil {
 		return o, fmt.Errorf("%w: run make build first", err)

@@ -126,13 +126,22 @@ func scpSuite(r *rig) []table {
 	}}}
 }
 
-// distantScpSuite has fewer rounds, since stock scp waits several round trips for each file.
+// distantScpSuite leaves stock scp out of the small files: it waits several round trips for each.
 func distantScpSuite(r *rig) []table {
 	c := newCopySite(uplink{Shape: lab.Shape{Delay: 10 * time.Millisecond}}, scpSources)
 	defer c.close()
 	return []table{{"Copying with a 20 ms round trip on each uplink", []row{
-		c.timeCopy("One 400 MB file, up", min(r.rounds, 3), "large", false, target{factor: 2, peer: stockScp}, c.contenders),
-		c.timeCopy("2,000 files of 4 KB", 1, "small", false, target{factor: 1, peer: rsync}, c.contenders),
+		c.timeCopy("One 400 MB file, up", min(r.rounds, 3), "large", false, target{factor: 2, peer: stockScp}, c.contenders[:2]),
+		c.timeCopy("2,000 files of 4 KB", min(r.rounds, 3), "small", false, target{factor: 1, peer: rsync},
+			slices.DeleteFunc(slices.Clone(c.contenders), func(with contender) bool { return with.name == stockScp })),
+	}}}
+}
+
+func distantStockScpSuite(*rig) []table {
+	c := newCopySite(uplink{Shape: lab.Shape{Delay: 10 * time.Millisecond}}, scpSources)
+	defer c.close()
+	return []table{{"Stock scp with a 20 ms round trip on each uplink", []row{
+		c.timeCopy("2,000 files of 4 KB", 1, "small", false, target{factor: 5, peer: stockScp}, c.contenders),
 	}}}
 }
 
