@@ -43,11 +43,10 @@ type Query struct {
 // Page answers a Query.
 type Page struct {
 	Counts
-	Records []Record  `json:"records"`         // the newest first
-	Older   Cursor    `json:"older,omitzero"`  // for Before; zero if nothing is older
-	Newest  Cursor    `json:"newest,omitzero"` // of the first record, for Follow
-	Buckets []Counts  `json:"buckets"`         // the earliest first
-	Top     []TopHost `json:"top"`             // the busiest first
+	Records []Record  `json:"records"`        // the newest first
+	Older   Cursor    `json:"older,omitzero"` // for Before; zero if nothing is older
+	Buckets []Counts  `json:"buckets"`        // the earliest first
+	Top     []TopHost `json:"top"`            // the busiest first
 }
 
 // Counts are attempts to connect.
@@ -134,10 +133,10 @@ type hit struct {
 	name string // of its file
 }
 
-func newSearch(q Query, after Cursor) *search {
+func newSearch(q Query) *search {
 	q.Host, q.Agent = strings.ToLower(strings.TrimSpace(q.Host)), strings.TrimSpace(q.Agent)
 	q.Records, q.Buckets, q.Top = min(max(q.Records, 0), MaxRecords), min(max(q.Buckets, 0), MaxBuckets), min(max(q.Top, 0), MaxTop)
-	s := &search{Query: q, floor: after, since: nanos(q.Since), until: math.MaxInt64, hosts: map[string]Counts{}}
+	s := &search{Query: q, since: nanos(q.Since), until: math.MaxInt64, hosts: map[string]Counts{}}
 	if !q.Until.IsZero() {
 		s.until = nanos(q.Until)
 	}
@@ -221,25 +220,18 @@ func (s *search) rank() {
 
 // Query returns the newest records that match, and totals of all that do.
 func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
-	page, _, err := x.search(ctx, newSearch(q, Cursor{}))
-	return page, err
-}
-
-// search also returns how far into each file it looked.
-func (x *Index) search(ctx context.Context, s *search) (_ Page, offsets map[string]int64, err error) {
+	s := newSearch(q)
 	if err := s.Check(); err != nil {
-		return Page{}, nil, err
+		return Page{}, err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if err := x.update(ctx); err != nil {
-		return Page{}, nil, err
+		return Page{}, err
 	}
-	offsets = make(map[string]int64, len(x.files))
 	// With the newest files first, few rows of the others rise above the floor.
 	for _, f := range slices.SortedFunc(maps.Values(x.files), func(a, b *indexed) int { return cmp.Compare(b.newest, a.newest) }) {
 		s.scan(f)
-		offsets[f.name] = f.offset
 	}
 	s.rank()
 	if s.trim(); len(s.found) > s.Records {
@@ -247,18 +239,15 @@ func (x *Index) search(ctx context.Context, s *search) (_ Page, offsets map[stri
 			s.page.Older = s.found[s.Records-1].Cursor
 		}
 	}
-	if len(s.found) > 0 {
-		s.page.Newest = s.found[0].Cursor
-	}
 	lines := bufio.NewReaderSize(nil, maxLine)
 	for _, h := range s.found {
 		if r, err := x.fetch(h, lines); err == nil {
 			s.page.Records = append(s.page.Records, r)
 		} else if !errors.Is(err, fs.ErrNotExist) {
-			return Page{}, nil, err
+			return Page{}, err
 		}
 	}
-	return s.page, offsets, nil
+	return s.page, nil
 }
 
 // fetch takes a record that has been cut from its file for one whose file has gone.
@@ -275,28 +264,4 @@ func (x *Index) fetch(h hit, lines *bufio.Reader) (Record, error) {
 		err = fs.ErrNotExist
 	}
 	return r, err
-}
-
-// Follow calls emit, oldest first, with the last MaxRecords that match and come
-// after a place, and then with each new one until ctx ends. Of the query, only the
-// agent, the host, the verdict and the start of the period count.
-func (x *Index) Follow(ctx context.Context, q Query, after Cursor, emit func(Record) error) error {
-	s := newSearch(Query{Agent: q.Agent, Host: q.Host, Verdict: q.Verdict, Since: q.Since, Records: MaxRecords}, after)
-	page, offsets, err := x.search(ctx, s)
-	if err != nil {
-		return err
-	}
-	for _, r := range slices.Backward(page.Records) {
-		if err := emit(r); err != nil {
-			return err
-		}
-	}
-	reader := NewReader(x.dir, Filter{Denied: s.Verdict == Deny, Agent: s.Agent, Since: s.Since})
-	reader.offsets = offsets
-	return reader.Follow(ctx, func(e *Entry) error {
-		if e.Kind == End || !s.wantsHost(e.Host) || s.Verdict != "" && s.Verdict != e.Verdict {
-			return nil
-		}
-		return emit(e.Record)
-	}, func() error { return nil })
 }

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -115,29 +114,6 @@ func TestTheIndexFollowsFilesThatGrowShrinkAndGo(t *testing.T) {
 	want("2")
 	must(t, os.Remove(filepath.Join(dir, files[1].name)))
 	want("")
-}
-
-func TestFollowingAPageMissesAndRepeatsNothing(t *testing.T) {
-	dir := t.TempDir()
-	log, x := newLog(t, dir, "a"), NewIndex(dir)
-	must(t, log.Write(allowed("x1")))
-	q := Query{Host: "x", Verdict: Allow, Records: 10}
-	page := query(t, x, q)
-	must(t, errors.Join(log.Write(allowed("x2")), log.Write(allowed("x3"))))
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	defer cancel()
-	var got []Record
-	_ = x.Follow(ctx, q, page.Newest, func(r Record) error {
-		if got = append(got, r); r.Host == "x3" {
-			return errors.Join(log.Write(denied("x4")), log.Write(allowed("y5")), log.Write(allowed("x6")))
-		} else if r.Host == "x6" {
-			cancel()
-		}
-		return nil
-	})
-	if hostsOf(got) != "x2 x3 x6" {
-		t.Errorf("got %q", hostsOf(got))
-	}
 }
 
 func TestABadQueryIsRefusedAndAnExtremeOneAnswered(t *testing.T) {

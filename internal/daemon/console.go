@@ -2,9 +2,6 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
-	"io"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +26,7 @@ type console struct {
 
 func (d *daemon) consolePart() (part, error) {
 	c := &console{daemon: d, host: d.host, index: audit.NewIndex(d.Dirs.Log())}
-	d.host.HandleAPI(serving.Log, []localapi.Route{localapi.QueryLog.Route(c.query), localapi.FollowLog.Route(c.follow)}, nil)
+	d.host.HandleAPI(serving.Log, []localapi.Route{localapi.QueryLog.Route(c.query)}, nil)
 	d.host.HandleAPI(serving.Questions, []localapi.Route{localapi.AnswerQuestion.Route(c.answer)}, d.visitorsJournal)
 	d.machine.ReportWith(c.report)
 	return part{name: "console", run: c.keepIndex}, nil
@@ -60,22 +57,6 @@ func (c *console) query(ctx context.Context, _ localapi.Caller, q audit.Query) (
 		return audit.Page{}, localapi.Coded(localapi.Invalid, err)
 	}
 	return c.index.Query(ctx, q)
-}
-
-func (c *console) follow(ctx context.Context, _ localapi.Caller, f localapi.Follow) (io.ReadWriteCloser, error) {
-	if err := f.Query.Check(); err != nil {
-		return nil, localapi.Coded(localapi.Invalid, err)
-	}
-	ours, theirs := net.Pipe()
-	go func() { // ends with the request
-		defer ours.Close()
-		lines := json.NewEncoder(ours)
-		err := c.index.Follow(ctx, f.Query, f.After, func(r audit.Record) error { return lines.Encode(r) })
-		if ctx.Err() == nil && err != io.ErrClosedPipe { //nolint:errorlint // the pipe's own
-			c.log.Warn("cannot follow the log for the console", "error", err)
-		}
-	}()
-	return theirs, nil
 }
 
 func (c *console) answer(ctx context.Context, caller localapi.Caller, a localapi.Answer) (none localapi.Nothing, err error) {

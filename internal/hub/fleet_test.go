@@ -206,7 +206,7 @@ func TestTheConsoleRunsAnAgentInWhichAViewerCannotType(t *testing.T) {
 	}
 }
 
-func TestTheConsoleProbesFollowsConnectionsAndAnswersQuestions(t *testing.T) {
+func TestTheConsoleProbesReadsConnectionsAndAnswersQuestions(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") == "" {
 		t.Skip("curl is missing")
 	}
@@ -226,13 +226,6 @@ func TestTheConsoleProbesFollowsConnectionsAndAnswersQuestions(t *testing.T) {
 
 	s.configure(remote.Change{Console: &[]serving.Kind{serving.Log, serving.Questions}})
 	q := audit.Query{Agent: "asker", Host: ".INTERNAL", Records: 10, Top: 5, Buckets: 2, Since: time.Now(), Until: time.Now().Add(time.Hour)}
-	live, followed := make(chan audit.Record, 10), make(chan error, 1)
-	go func() {
-		followed <- s.viewer.Follow(ctx, q, audit.Cursor{}, func(r audit.Record) error {
-			live <- r
-			return nil
-		})
-	}()
 	s.ownersAgent(script("asker", "curl -s http://web.internal; curl -s http://other.internal", "--mode=ask"))
 	for _, step := range []struct {
 		host    string
@@ -245,9 +238,10 @@ func TestTheConsoleProbesFollowsConnectionsAndAnswersQuestions(t *testing.T) {
 		wantRefusal(t, s.viewer.Answer(ctx, answer), localapi.Denied, "another role")
 		check(t, s.member.Answer(ctx, answer))
 		wantRefusal(t, s.member.Answer(ctx, answer), localapi.NotFound, "answered")
-		if got := <-live; got.Host != step.host || got.Verdict != step.verdict {
-			t.Fatalf("got %+v", got)
-		}
+		eventually(t, "its record", func() bool {
+			got := must(s.viewer.Connections(ctx, q)).Records
+			return len(got) > 0 && got[0].Host == step.host && got[0].Verdict == step.verdict
+		})
 	}
 	s.reports("no question, and no agent", func(r *hubapi.Report) bool { return len(r.Questions)+len(r.Agents) == 0 })
 	page := must(s.viewer.Connections(ctx, q))
@@ -256,7 +250,7 @@ func TestTheConsoleProbesFollowsConnectionsAndAnswersQuestions(t *testing.T) {
 	}
 
 	s.configure(remote.Change{Console: new([]serving.Kind{})})
-	wantRefusal(t, <-followed, localapi.Unavailable, "")
+	wantRefusal(t, errOf(s.viewer.Connections(ctx, q)), localapi.Denied, "serve console log")
 	web.Machines = []string{"self"}
 	register()
 	wantRefusal(t, errOf(s.member.Probe(ctx, "web")), localapi.Denied, "--allow-machine")
