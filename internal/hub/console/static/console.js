@@ -5,7 +5,9 @@ function localTimes(root) {
   for (const time of root.querySelectorAll("time")) {
     const date = new Date(time.dateTime);
     time.title = time.dateTime;
-    time.textContent = date.toLocaleString([], { dateStyle: "medium", timeStyle: "seconds" in time.dataset ? "medium" : "short" });
+    time.textContent = date.toLocaleString([], "seconds" in time.dataset
+      ? { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" }
+      : { dateStyle: "medium", timeStyle: "short" });
   }
 }
 
@@ -61,8 +63,8 @@ document.addEventListener("keydown", ({ key }) => {
   document.querySelector(".menu[open] summary")?.focus();
   closeMenus(null);
 });
-localTimes(document);
 // Not scrollIntoView, which would also move the point that Tab starts from.
 const tab = document.querySelector("nav [aria-current]");
 if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - (innerWidth - tab.offsetWidth) / 2;
 document.querySelectorAll("[data-refresh]").forEach(refresh);
+localTimes(document); // after each part has noted what the hub sent
