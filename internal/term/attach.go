@@ -73,15 +73,17 @@ func (a Attachment) Run(ctx context.Context) (Outcome, error) {
 		return Outcome{}, err
 	}
 	defer s.console.Close()
-	out, closeOut := reopen(a.Out, os.O_WRONLY)
-	defer closeOut()
-	s.screen = directly(out)
+	s.screen = a.Out
+	if out := reopen(a.Out, os.O_WRONLY); out != nil {
+		defer out.Close()
+		s.screen = out
+	}
 	var reading sync.WaitGroup
 	ctx, stop := context.WithCancelCause(ctx)
 	reading.Go(func() { s.readKeys(ctx, stop) })
 	for {
 		var again bool
-		if again, err = s.view(ctx, conn); !again {
+		if again, err = s.view(ctx, asLine(conn)); !again {
 			break
 		}
 		if conn, err = s.redial(ctx, err); err != nil {

@@ -59,7 +59,7 @@ func NewClient(conn io.ReadWriter, h Hello) (*Client, error) {
 	if h.Resume {
 		flags |= flagResume
 	}
-	c := &Client{conn: frame.New(directly(conn), maxScreen), hello: h}
+	c := &Client{conn: frame.New(conn, maxScreen), hello: h}
 	return c, c.conn.Write(kindHello, binary.BigEndian.AppendUint64(h.Size.Append([]byte{wireVersion, flags}), h.Next))
 }
 

@@ -62,12 +62,11 @@ func SizeOf(files ...*os.File) (size Size) {
 // (nil) or f does (io.EOF). Unlike a read, it takes nothing from f afterwards.
 func ReadUntil(ctx context.Context, f *os.File, use func([]byte) bool) error {
 	buf := make([]byte, readSize)
-	own, closeOwn := reopen(f, os.O_RDONLY)
-	defer closeOwn()
-	if own != f {
-		defer context.AfterFunc(ctx, closeOwn)()
-		for r := directly(own); ; {
-			switch n, err := r.Read(buf); {
+	if own := reopen(f, os.O_RDONLY); own != nil {
+		defer own.Close()
+		defer context.AfterFunc(ctx, func() { own.Close() })()
+		for {
+			switch n, err := own.Read(buf); {
 			case ctx.Err() != nil:
 				return nil
 			case err != nil:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sandboxd/internal/frame"
@@ -25,6 +26,7 @@ const (
 // leaves, the program ends or ctx does, and closes conn. With readOnly the
 // viewer can neither type nor resize, whatever it says.
 func (t *Terminal) Serve(ctx context.Context, conn io.ReadWriteCloser, readOnly bool) error {
+	conn = asLine(conn)
 	var listening sync.WaitGroup
 	defer listening.Wait()
 	defer conn.Close()
@@ -32,7 +34,10 @@ func (t *Terminal) Serve(ctx context.Context, conn io.ReadWriteCloser, readOnly 
 	defer leave()
 	context.AfterFunc(ctx, func() { conn.Close() })
 
-	v := viewer{Terminal: t, conn: frame.New(directly(conn), frame.Chunk), wake: make(chan struct{}, 1)}
+	v := &viewer{Terminal: t, conn: frame.New(conn, frame.Chunk), wake: make(chan struct{}, 1)}
+	if l, ok := conn.(*line); ok {
+		v.atOnce = frame.New(atOnce{l}, 0)
+	}
 	late := time.AfterFunc(helloTime, leave)
 	kind, hello, err := v.conn.Read()
 	late.Stop()
@@ -70,10 +75,13 @@ func (t *Terminal) Serve(ctx context.Context, conn io.ReadWriteCloser, readOnly 
 
 type viewer struct {
 	*Terminal
-	conn *frame.Conn
-	wake chan struct{}
+	conn   *frame.Conn
+	atOnce *frame.Conn // the same, but it never waits; nil unless the viewer is local
+	wake   chan struct{}
+	keyed  atomic.Bool // it has typed since the last output
+	asleep bool        // it has been sent everything; guarded by mu
 
-	// Owned by the goroutine of Serve.
+	// Owned by the goroutine of Serve, or while it is asleep by whoever holds mu.
 	next    uint64
 	told    Size
 	painted time.Time
@@ -90,14 +98,14 @@ func (v *viewer) join() bool {
 	if len(v.viewers) >= maxViewers {
 		return false
 	}
-	v.viewers[v.wake] = struct{}{}
+	v.viewers[v] = struct{}{}
 	return true
 }
 
 func (v *viewer) part() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	delete(v.viewers, v.wake)
+	delete(v.viewers, v)
 }
 
 func (v *viewer) listen(ctx context.Context, readOnly bool) {
@@ -110,6 +118,7 @@ func (v *viewer) listen(ctx context.Context, readOnly bool) {
 		case kind == kindResize && len(body) >= sizeBytes:
 			v.Resize(SizeFrom(body))
 		case kind == kindInput:
+			v.keyed.Store(true)
 			if err := v.hold(ctx, func() error { return v.write(body) }); err != nil && !errors.Is(err, ErrEnded) {
 				_ = v.conn.Write(kindNotice, []byte(err.Error()))
 			}
@@ -128,6 +137,17 @@ func (v *viewer) repaint(skipped bool) error {
 	return v.conn.Write(kindScreen, header, paint)
 }
 
+// echo sends the newest output straight to a viewer that has just typed, if that
+// needs no waiting, and so saves waking its goroutine. It needs mu.
+func (v *viewer) echo(b []byte) (sent bool) {
+	sent = v.keyed.Swap(false) && v.atOnce != nil && v.asleep && v.told == v.size && v.next+uint64(len(b)) == v.end &&
+		v.atOnce.Write(kindOutput, b) == nil
+	if sent {
+		v.next = v.end
+	}
+	return sent
+}
+
 func (v *viewer) follow(ctx context.Context) (err error) {
 	var buf []byte
 	var streak int // bytes sent since the last small piece
@@ -137,8 +157,18 @@ func (v *viewer) follow(ctx context.Context) (err error) {
 		if held {
 			buf = v.output(buf[:0], v.next, frame.Chunk)
 		}
+		v.asleep = held && size == v.told && len(buf) == 0 && !ended
+		asleep := v.asleep
 		v.mu.Unlock()
 		switch {
+		case asleep:
+			select {
+			case <-v.wake:
+			case <-v.ended:
+				ended = true
+			case <-ctx.Done():
+				return nil
+			}
 		case !held:
 			_ = v.pause(ctx, repaintPause-time.Since(v.painted))
 			err = v.repaint(true)
@@ -151,16 +181,8 @@ func (v *viewer) follow(ctx context.Context) (err error) {
 			if streak = (streak + len(buf)) * min(1, len(buf)/floodPiece); streak > frame.Chunk && len(buf) < frame.Chunk {
 				time.Sleep(floodPause)
 			}
-		case ended:
-			return v.conn.Write(kindExit, []byte{byte(exit)})
 		default:
-			select {
-			case <-v.wake:
-			case <-v.ended:
-				ended = true
-			case <-ctx.Done():
-				return nil
-			}
+			return v.conn.Write(kindExit, []byte{byte(exit)})
 		}
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,7 +49,7 @@ func (s Size) Apply(f *os.File) error {
 }
 
 // control uses f's descriptor, which File.Fd would make blocking.
-func control(f *os.File, use func(fd int) error) error {
+func control(f syscall.Conn, use func(fd int) error) error {
 	raw, err := f.SyscallConn()
 	if err != nil {
 		return err
@@ -87,7 +88,7 @@ type Terminal struct {
 	emulated uint64 // changes under both locks
 	size     Size   // changes under both locks
 	exit     int
-	viewers  map[chan struct{}]struct{}
+	viewers  map[*viewer]struct{}
 	activity
 }
 
@@ -95,7 +96,7 @@ func newTerminal(size Size) *Terminal {
 	return &Terminal{
 		size: size.Bounded(), began: time.Now(),
 		typing: make(chan struct{}, 1), stirred: make(chan struct{}, 1), rested: make(chan struct{}, 1), ended: make(chan struct{}),
-		viewers:  map[chan struct{}]struct{}{},
+		viewers:  map[*viewer]struct{}{},
 		activity: activity{status: Starting, changed: make(chan struct{})},
 	}
 }
@@ -151,19 +152,19 @@ func (t *Terminal) readOutput() {
 	Follow(t.near, func(b []byte) { f.pass(b, t.keep, t.ask) })
 }
 
-// Follow passes what f yields to use, until f ends or its read deadline passes,
+// Follow passes what f, which must support deadlines, yields to use, until f ends or its read deadline passes,
 // and then what it still holds. So a process that keeps a pipe or a terminal
 // open delays no one, and what was written before the deadline is not lost.
 func Follow(f *os.File, use func([]byte)) {
 	buf := make([]byte, readSize)
-	for r := directly(f); ; {
-		n, err := r.Read(buf)
-		if err != nil {
-			break
-		}
-		use(buf[:n])
-	}
 	_ = control(f, func(fd int) error {
+		for {
+			n, err := readWhen(f, fd, buf)
+			if err != nil {
+				break
+			}
+			use(buf[:n])
+		}
 		for left := 1 << 20; left > 0; { // the most that a pipe holds
 			n, _ := unix.Read(fd, buf)
 			if n <= 0 {
@@ -185,7 +186,11 @@ func (t *Terminal) keep(b []byte) {
 	copy(t.ring, b[copy(t.ring[at:], b):])
 	t.end += uint64(len(b))
 	lag := t.end - t.emulated
-	t.wakeViewers()
+	for v := range t.viewers {
+		if !v.echo(b) {
+			nudge(v.wake)
+		}
+	}
 	t.mu.Unlock()
 	t.stir()
 
@@ -214,12 +219,6 @@ func nudge(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
-	}
-}
-
-func (t *Terminal) wakeViewers() {
-	for wake := range t.viewers {
-		nudge(wake)
 	}
 }
 
@@ -278,7 +277,9 @@ func (t *Terminal) Resize(size Size) {
 		defer t.mu.Unlock()
 		t.size = size
 		_ = size.Apply(t.near) // fails only once the program has ended
-		t.wakeViewers()
+		for v := range t.viewers {
+			nudge(v.wake)
+		}
 	})
 }
 
