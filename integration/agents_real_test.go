@@ -113,12 +113,35 @@ func TestClaudeCodeEditsAFile(t *testing.T) {
 	}
 }
 
-func TestCodexEditsAFile(t *testing.T) {
-	h := newHost(t)
+func TestInteractiveClaudeCodeIsPromptedAndAnswered(t *testing.T) {
+	const credential = "sk-ant-api03-" + realValue + realValue
+	h := newAgentHost(t)
 	needTUN(t)
 	h.developerHome()
 	h.nameSites()
-	h.serveTLS(lab.FarIP, 443, func(w http.ResponseWriter, r *http.Request) {
+	h.serveTLS(lab.FarIP, 443, anthropicAPI(t, credential, h.abs("note.txt")))
+	h.env = append(h.env, "ANTHROPIC_API_KEY="+credential, "ANTHROPIC_BASE_URL=https://"+api, "SSL_CERT_FILE="+caFile, "NODE_EXTRA_CA_CERTS="+caFile)
+	h.create("fix", `echo '{"hasCompletedOnboarding":true}' >"${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json"; exec claude --permission-mode default`,
+		"--preset", "claude", "--allow-private", api)
+	answer := func(question string, keys ...string) {
+		h.awaitScreen("fix", question)
+		h.agent("wait", "fix", "--until", "blocked").prints("blocked")
+		wantContains(t, h.agent("prompt", "fix", "no").exits(1).stderr, "shows a menu")
+		h.agent(append([]string{"send-keys", "fix"}, keys...)...).ok()
+	}
+	answer("I trust this folder", "Down", "Enter")
+	answer("use this API key", "Up", "Enter")
+	h.awaitScreen("fix", "for shortcuts")
+	h.agent("prompt", "fix", "Write a note").ok()
+	answer("create note.txt?", "Enter")
+	h.awaitScreen("fix", "all done")
+	h.agent("wait", "fix", "--until", "idle").prints("idle")
+	wantEqual(t, "the note", h.read("note.txt"), greeting)
+}
+
+// openAIAPI asks for a command that writes note.txt, and then says "all done".
+func openAIAPI(t *testing.T) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // the client judges the outcome
 		if r.URL.Path != "/v1/responses" || r.Header.Get("Authorization") != "Bearer sk-"+realValue {
 			http.NotFound(w, r)
@@ -132,7 +155,15 @@ func TestCodexEditsAFile(t *testing.T) {
 		}
 		events(t, w, `{"type":"response.created","response":{"id":"r"}}`,
 			`{"type":"response.output_item.done","item":`+item+`}`, `{"type":"response.completed","response":{"id":"r"}}`)
-	})
+	}
+}
+
+func TestCodexEditsAFile(t *testing.T) {
+	h := newHost(t)
+	needTUN(t)
+	h.developerHome()
+	h.nameSites()
+	h.serveTLS(lab.FarIP, 443, openAIAPI(t))
 	h.env = append(h.env, "OPENAI_API_KEY=sk-"+realValue, "OPENAI_BASE_URL=https://"+api+"/v1", "SSL_CERT_FILE="+caFile)
 	own := "workspace-write" // Codex's own sandbox, nested in ours, which root cannot have
 	if os.Getuid() == 0 {

@@ -20,7 +20,7 @@ const MaxPrompt = 1 << 20
 const (
 	maxLine   = 4095            // the kernel drops the rest of a line that is read whole
 	stallTime = 3 * time.Second // a program that takes no input for this long is not reading
-	readyTime = 5 * time.Second // a new program has this long to get ready for a prompt
+	readyTime = 5 * time.Second // a program that has started has this long to get ready for a prompt
 	// Programs take an Enter that comes on the heels of text as part of a paste,
 	// and a key on the heels of Escape as one with Alt.
 	enterPause, escapePause = 200 * time.Millisecond, 60 * time.Millisecond
@@ -123,7 +123,15 @@ func (t *Terminal) Prompt(ctx context.Context, text string) error {
 	}
 	t.awaitReady(ctx)
 	return t.hold(ctx, func() error {
-		if err := t.paste(ctx, asTyped(text)); err != nil {
+		text := asTyped(text)
+		if err := t.checkNoMenu(); err != nil {
+			return err
+		}
+		if err := t.paste(ctx, text); err != nil {
+			return err
+		}
+		// One may have come up meanwhile, unless it is the text that looks like one.
+		if err := t.checkNoMenu(); err != nil && !showsMenu(strings.Split("\r"+text, "\r"), 0) {
 			return err
 		}
 		t.expect(true)
@@ -131,12 +139,26 @@ func (t *Terminal) Prompt(ctx context.Context, text string) error {
 	})
 }
 
+// checkNoMenu refuses a prompt that would be taken as a choice: a menu ignores
+// the text, whatever that says, and Enter picks what is marked, often "Yes".
+func (t *Terminal) checkNoMenu() (err error) {
+	t.current(func(s *screen) {
+		if showsMenu(s.rows(), s.vt.CursorPosition().Y) {
+			err = hint.Wrap(errors.New("the program shows a menu, where Enter would pick the marked choice, so the prompt was not submitted"),
+				"see it with `sandboxd agent read`, and choose with `sandboxd agent send-keys`")
+		}
+	})
+	return err
+}
+
 // awaitReady waits for a new program to want input, for what is sent before is often thrown away.
 func (t *Terminal) awaitReady(ctx context.Context) {
-	late := time.After(time.Until(t.began.Add(readyTime)))
 	for {
 		t.mu.Lock()
-		ready, changed := t.waited, t.changed
+		ready, changed, deadline := t.waited, t.changed, t.started.Add(readyTime)
+		if t.status == Starting {
+			deadline = t.began.Add(drawTime)
+		}
 		t.mu.Unlock()
 		if ready {
 			return
@@ -144,7 +166,7 @@ func (t *Terminal) awaitReady(ctx context.Context) {
 		select {
 		case <-changed:
 			continue
-		case <-late:
+		case <-time.After(time.Until(deadline)):
 		case <-t.ended:
 		case <-ctx.Done():
 		}

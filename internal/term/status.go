@@ -25,6 +25,7 @@ const (
 	nextLook   = 200 * time.Millisecond // while the screen changes
 	settleTime = 400 * time.Millisecond // a screen that is unchanged for this long is judged
 	startTime  = 2 * time.Second        // a silent program is starting for this long
+	drawTime   = 15 * time.Second       // or this long, if it takes single keys: coding agents do before they can use them
 	reactTime  = 5 * time.Second        // a program has this long to show that it got a prompt
 	restTime   = time.Second            // an emulator that is unused for this long is dropped
 )
@@ -33,6 +34,7 @@ const (
 type activity struct {
 	status  Status
 	changed chan struct{} // closed and replaced when status changes
+	started time.Time     // when it last stopped being Starting
 	waited  bool          // it has been idle or blocked
 
 	typed   time.Time // when keys or a prompt were last sent
@@ -50,6 +52,9 @@ func (t *Terminal) Status() (Status, <-chan struct{}) {
 
 func (a *activity) setStatus(s Status) {
 	if s != a.status {
+		if a.status == Starting {
+			a.started = time.Now()
+		}
 		close(a.changed)
 		a.status, a.changed = s, make(chan struct{})
 		a.waited = a.waited || s == Idle || s == Blocked
@@ -73,6 +78,7 @@ type view struct {
 	row     int    // the cursor's
 	end     uint64 // the number of the next byte
 	scrolls uint64
+	drawn   bool      // it has shown some text
 	since   time.Time // when it last changed
 	asking  time.Time // since when it has shown a question, without scrolling
 	shows   Status    // what the patterns make of it, if anything
@@ -126,6 +132,7 @@ func (t *Terminal) look(v *view) {
 		v.rows, v.row, v.end, v.scrolls = s.rows(), s.vt.CursorPosition().Y, t.emulated, s.scrolls
 	})
 	scrolled := v.scrolls > old.scrolls
+	v.drawn = v.drawn || len(trimEmpty(v.rows)) > 0
 	if scrolled || v.row != old.row || !slices.Equal(v.rows, old.rows) {
 		v.since, v.shows = time.Now(), recognise(v.rows, v.row)
 		if scrolled || old.shows != Blocked {
@@ -136,7 +143,7 @@ func (t *Terminal) look(v *view) {
 
 // decide sets the status, and says for how long nothing has happened.
 func (t *Terminal) decide(v *view) (Status, time.Duration) {
-	listens, secret := t.listening()
+	listens, raw, secret := t.listening()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	quiet := min(time.Since(v.since), time.Since(t.typed))
@@ -144,6 +151,8 @@ func (t *Terminal) decide(v *view) (Status, time.Duration) {
 	switch {
 	case time.Since(t.typed) < settleTime:
 	case t.prompt && t.end == t.typedAt && time.Since(t.typed) < reactTime:
+	case raw && !v.drawn && t.typed.IsZero() && time.Since(t.began) < drawTime:
+		status = Starting
 	case t.end != v.end && t.status == Working && v.shows != Blocked: // there is more to see
 	case v.shows == Blocked && time.Since(v.asking) >= settleTime: // something may blink beside a question
 		status = Blocked
@@ -159,16 +168,16 @@ func (t *Terminal) decide(v *view) (Status, time.Duration) {
 	return status, quiet
 }
 
-// listening reports whether the program wants input, and whether for a line
-// that is not echoed. One that takes single keys is taken to want them always.
-func (t *Terminal) listening() (listens, secret bool) {
+// listening reports whether the program wants input, and whether single keys or
+// a line that is not echoed. One that takes single keys is taken to want them always.
+func (t *Terminal) listening() (listens, raw, secret bool) {
 	_ = control(t.far, func(fd int) error {
 		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 		if err != nil {
 			return err
 		}
 		if modes.Lflag&unix.ICANON == 0 {
-			listens = true
+			listens, raw = true, true
 			return nil
 		}
 		// A reader holds the terminal's read lock while it waits, and a read of
@@ -178,7 +187,7 @@ func (t *Terminal) listening() (listens, secret bool) {
 		secret = listens && modes.Lflag&unix.ECHO == 0
 		return nil
 	})
-	return listens, secret
+	return listens, raw, secret
 }
 
 // rest drops an emulator that is not in use, for it takes megabytes, and

@@ -227,6 +227,8 @@ func TestStatus(t *testing.T) {
 		"an answered question": {`echo 'Do it? [Y/n] y'; read`, Idle},
 		"a secret":             {`read -s`, Blocked},
 		"a menu that blinks":   {`stty raw; printf '\r\n❯ 1. Yes\r\n  2. No'; while printf "\033[H$RANDOM"; do sleep 0.05; done`, Blocked},
+		"a menu of Codex":      {`stty raw; printf '› 4. Read Only\r\n  enter select · esc back'; cat`, Blocked},
+		"a menu above a shell": {`printf '❯ 1. Yes\n  2. No\n'; read -p 'my project$ '`, Idle},
 		"a thinking agent":     {`stty raw; printf '✻ Thinking… (esc to interrupt)\r\n> '; cat`, Working},
 	} {
 		term := start(t, c.script)
@@ -240,6 +242,27 @@ func TestStatus(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAPromptNeverChoosesFromAMenu(t *testing.T) {
+	t.Parallel()
+	term := start(t, `stty raw -echo; printf '❯ 1. Yes\r\n  2. No\r\n'; exec cat -v`)
+	if err := term.Prompt(t.Context(), "no, do not"); !strings.Contains(hint.Of(err), "send-keys") {
+		t.Fatalf("got %v", err)
+	}
+	if err := term.SendKeys(t.Context(), []string{"2"}); err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the key alone", func() (bool, any) { return slices.Contains(term.Read(0), "2"), term.Read(0) })
+}
+
+func TestAProgramThatTakesKeysIsStartingUntilItHasDrawn(t *testing.T) {
+	t.Parallel()
+	term := start(t, `stty raw -echo; sleep 1; printf ready; cat`)
+	becomes(t, term, Idle)
+	if rows := term.Read(0); len(rows) == 0 {
+		t.Error("it was idle with an empty screen")
 	}
 }
 
