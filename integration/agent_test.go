@@ -255,3 +255,13 @@ func TestFullDiskLosesNoRecordAndLetsAgentsBeDeleted(t *testing.T) {
 	h.agent("delete", "--force", "second").ok()
 	wantEqual(t, "agents", names(h.agent("list", "--json")), "first")
 }
+
+func TestLogFindsWhatARenamedAgentDidBefore(t *testing.T) {
+	h := newAgentHost(t)
+	h.need("curl")
+	h.create("old", "curl -s http://"+api)
+	h.agent("wait", "old", "--until", "exited").ok()
+	h.agent("rename", "old", "new").ok()
+	wantContains(t, h.sandboxd("log", "--agent", "new").ok().stdout, api)
+	wantEqual(t, "another name's records", h.sandboxd("log", "--agent", "other").ok().stdout, "")
+}

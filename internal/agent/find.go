@@ -75,6 +75,16 @@ func Find(d dirs.Dirs, target string) (Entry, error) {
 	}
 }
 
+// IDOf returns the id of the one agent or run that has this name now, or "".
+func IDOf(d dirs.Dirs, name string) string {
+	if name == "" {
+		return ""
+	}
+	view, _ := OwnersView(d) // one that cannot be read holds none
+	e, _ := view.Find(name, See)
+	return e.ID
+}
+
 // inspect reads a folder, and removes it if it is stale.
 func inspect(folder string) (e Entry, err error) {
 	// The record comes first: its writer already held the lock.

@@ -12,16 +12,18 @@ import (
 type Filter struct {
 	Denied bool
 	Agent  string // a name or an id
+	ID     string // of the agent that has that name now, whose records from before a renaming match too
 	Since  time.Time
 }
 
 func (f Filter) matches(r *Record) bool {
-	return (f.Agent == "" || f.Agent == r.Agent || f.Agent == r.AgentID) && !r.Time.Before(f.Since)
+	return (f.Agent == "" || f.Agent == r.Agent || f.Agent == r.AgentID || f.ID != "" && f.ID == r.AgentID) && !r.Time.Before(f.Since)
 }
 
 // sieve drops most lines that a Filter would, without decoding them.
 type sieve struct {
-	agent []byte // a matching line contains this
+	agent []byte // a matching line contains this,
+	id    []byte // or this,
 	since []byte // and sorts after this, if it starts as Log's lines do
 }
 
@@ -32,11 +34,13 @@ func newSieve(f Filter) sieve {
 	if !strings.ContainsAny(f.Agent, `"\`) { // JSON spells those differently
 		s.agent = []byte(f.Agent)
 	}
+	s.id = []byte(f.ID)
 	return s
 }
 
 func (s sieve) drops(line []byte) bool {
-	return !bytes.Contains(line, s.agent) || bytes.HasPrefix(line, []byte(lineStart)) && bytes.Compare(line, s.since) < 0
+	named := bytes.Contains(line, s.agent) || len(s.id) > 0 && bytes.Contains(line, s.id)
+	return !named || bytes.HasPrefix(line, []byte(lineStart)) && bytes.Compare(line, s.since) < 0
 }
 
 // ParseSince reads the start of a period: a duration before now, such as 90s

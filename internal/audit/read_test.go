@@ -23,6 +23,7 @@ func TestFiltersSelectByVerdictAgentAndTime(t *testing.T) {
 		"2 3":       {Denied: true},
 		"1 3 5":     {Agent: "a"},
 		"2 4":       {Agent: "name-b"},
+		"2":         {Agent: "renamed", ID: "b", Denied: true},
 		"3 4 5":     {Since: middle},
 		"3":         {Since: middle, Denied: true},
 		"":          {Since: middle.Add(time.Hour)},

@@ -53,6 +53,7 @@ func newLog(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			filter.ID = agent.IDOf(d, filter.Agent)
 			reader := audit.NewReader(d.Log(), filter)
 			err = show(reader)
 			if n := reader.Skipped(); n > 0 {
