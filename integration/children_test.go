@@ -192,3 +192,12 @@ func TestTheSkillsCommandsWork(t *testing.T) {
 	}
 	wantContains(t, h.sh("set -e\n"+script, "--grant", "agents").ok().stdout, "(self)", "\n42\n", "deleted helper")
 }
+
+func TestADeletedAgentsOperationsAreForgotten(t *testing.T) {
+	h := newAgentHost(t)
+	folder := h.state + "/state/daemon/operations/" + h.create("boss", idle, "--grant", "agents").ID
+	h.child("boss", "worker", "").ok()
+	h.exec("test", "-d", folder).ok()
+	h.agent("delete", "--force", "boss").ok()
+	h.exec("test", "-d", folder).exits(1)
+}

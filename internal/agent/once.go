@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"slices"
 	"sync"
 )
@@ -8,14 +9,21 @@ import (
 // onceOnly remembers the latest inputs by their operation ids, so that one
 // whose sender died before it heard the answer is not typed twice.
 type onceOnly struct {
-	mu   sync.Mutex // held while an input is typed
-	done []string
+	begin sync.Once
+	turn  chan struct{} // held while an input is typed
+	done  []string
 }
 
-func (o *onceOnly) do(id string, input func() error) error {
+// do drops an input whose sender leaves before its turn, so that none pile up.
+func (o *onceOnly) do(ctx context.Context, id string, input func() error) error {
 	const kept = 256
-	o.mu.Lock()
-	defer o.mu.Unlock()
+	o.begin.Do(func() { o.turn = make(chan struct{}, 1) })
+	select {
+	case o.turn <- struct{}{}:
+		defer func() { <-o.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if slices.Contains(o.done, id) {
 		return nil
 	}

@@ -63,7 +63,7 @@ func (s *Supervisor) input(ctx context.Context, r inputRequest, _ func(nothing) 
 	case err != nil:
 		return err
 	case r.Once != "":
-		return s.inputs.do(r.Once, func() error { return s.input(s.life, inputRequest{Keys: r.Keys, Prompt: r.Prompt}, nil) })
+		return s.inputs.do(ctx, r.Once, func() error { return s.input(s.life, inputRequest{Keys: r.Keys, Prompt: r.Prompt}, nil) })
 	case r.Prompt != nil:
 		return t.Prompt(ctx, *r.Prompt)
 	}

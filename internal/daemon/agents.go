@@ -206,6 +206,7 @@ func (a *agents) Delete(ctx context.Context, c localapi.Caller, r localapi.Delet
 	if err := e.Delete(); err != nil {
 		return localapi.Agent{}, err
 	}
+	a.journal.Forget(e.ID)
 	a.note("deleted", c, e)
 	return info.Public(c), nil
 }

@@ -95,7 +95,8 @@ func (a *agents) launch(ctx context.Context, c localapi.Caller, id string, r loc
 	}
 	defer release()
 	if !c.Owner {
-		return parent.LaunchChild(ctx, a.Dirs, id, r)
+		// The parent goes on if the caller hangs up, so the name and the place must stay held.
+		return parent.LaunchChild(context.WithoutCancel(ctx), a.Dirs, id, r)
 	}
 	source, err := a.source(r)
 	if err != nil {

@@ -43,6 +43,7 @@ type daemon struct {
 	agents  *agents
 	host    *remote.Host
 
+	journal         *localapi.Journal
 	visitorsJournal *localapi.Journal
 	counters        *metrics.Set
 }
@@ -82,7 +83,8 @@ func Run(ctx context.Context, c Config) error {
 	file := &logFile{path: process.LogPath(c.Dirs)}
 	d := &daemon{Config: c, socks: claim.SOCKS, started: time.Now().UTC(), log: slog.New(slog.NewTextHandler(io.MultiWriter(file, c.Echo), nil))}
 	d.counters = metrics.NewSet()
-	server := &localapi.Server{Served: d.served, Journal: localapi.OpenJournal(process.JournalPath(c.Dirs), d.log)}
+	d.journal = localapi.OpenJournal(process.JournalPath(c.Dirs), d.log)
+	server := &localapi.Server{Served: d.served, Journal: d.journal}
 	for _, makePart := range d.makers() {
 		p, err := makePart()
 		if err != nil {

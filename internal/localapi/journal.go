@@ -52,6 +52,16 @@ func OpenJournal(folder string, log *slog.Logger) *Journal {
 	return &Journal{folder: folder, log: log, running: map[string]chan struct{}{}, unsaved: map[string]operation{}, added: map[string]int{}}
 }
 
+// Forget drops the operations of an agent that has been deleted. Otherwise one
+// that kept making and deleting children could fill the disk with theirs.
+func (j *Journal) Forget(agent string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	folder := filepath.Join(j.folder, agent)
+	delete(j.added, folder)
+	os.RemoveAll(folder) // or the next start prunes it
+}
+
 func prune(folder string) {
 	entries, _ := os.ReadDir(folder)
 	var files []fs.FileInfo
