@@ -157,14 +157,15 @@ func (t *Terminal) readOutput() {
 // open delays no one, and what was written before the deadline is not lost.
 func Follow(f *os.File, use func([]byte)) {
 	buf := make([]byte, readSize)
-	_ = control(f, func(fd int) error {
-		for {
-			n, err := readWhen(f, fd, buf)
-			if err != nil {
-				break
-			}
-			use(buf[:n])
+	for {
+		var n int
+		// f is not held during use, which may block, so that closing it does not.
+		if control(f, func(fd int) (err error) { n, err = readWhen(f, fd, buf); return err }) != nil {
+			break
 		}
+		use(buf[:n])
+	}
+	_ = control(f, func(fd int) error {
 		for left := 1 << 20; left > 0; { // the most that a pipe holds
 			n, _ := unix.Read(fd, buf)
 			if n <= 0 {
