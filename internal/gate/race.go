@@ -22,11 +22,8 @@ type DialFunc func(ctx context.Context, addr netip.AddrPort) (net.Conn, error)
 
 func dialTCP(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
 	dialer := net.Dialer{KeepAlive: -1} // an unanswered probe would cut an idle connection
-	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
+	// DialTCP would bind first, which takes a port from every destination at once.
+	return dialer.DialContext(ctx, "tcp", addr.String())
 }
 
 // attempt is the outcome of dialling one address.
