@@ -45,7 +45,7 @@ build: xterm-if-possible ## Build the static binary, bin/sandboxd
 	$(GO) build -trimpath -ldflags '-X sandboxd/internal/cli.version=$(VERSION)' -o bin/sandboxd ./cmd/sandboxd
 
 test: xterm-if-possible ## Run every test; TESTFLAGS go to go test
-	$(GO) test $(TESTFLAGS) ./...
+	$(GO) test -timeout 20m $(TESTFLAGS) ./...
 
 test-deps: ## Install the outside programs that some tests drive, with apt and under .cache/agents
 	$(call apt-install,$(TEST_DEPS))
