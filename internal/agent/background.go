@@ -174,6 +174,7 @@ func (s *Supervisor) finish(b *background, outcome Outcome, failure error) {
 	if outcome.Lesson != nil {
 		end.Lesson = outcome.Lesson.TOML()
 	}
+	end.Warnings = append(end.Warnings, s.queue.warnings()...)
 	b.terminal.Close(outcome.Status)
 	if err := s.folder.replace(outputFile, b.terminal.Save); err != nil {
 		end.Warnings = append(end.Warnings, fmt.Sprintf("the last of the output could not be saved: %v", err))

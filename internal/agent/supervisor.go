@@ -65,6 +65,7 @@ type Supervisor struct {
 	family sync.RWMutex // read-locked while a child is launched
 	ending bool         // guarded by family; no child is launched any more
 	inputs onceOnly
+	queue  promptQueue
 
 	workspace atomic.Pointer[string] // set once
 
@@ -202,6 +203,7 @@ func (s *Supervisor) controlRoutes() []route {
 		callAnswer.route(s.answer),
 		streamInfo.route(s.watch),
 		callRename.route(s.rename),
+		s.queueRoute(),
 		callStop.route(s.beginStop),
 		callRead.route(s.read),
 		streamInput.routeUpTo(maxInput, s.input),

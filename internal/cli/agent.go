@@ -24,6 +24,7 @@ func newAgent(out *output) *cobra.Command {
 	return group("agent", "Run sandboxes in the background, and look at and drive their terminals",
 		newAgentCreate(out), newAgentList(out), newAgentGet(out),
 		newAgentAttach(out), newAgentRead(out), newAgentPrompt(out), newAgentSendKeys(out), newAgentWait(out),
+		newAgentSend(out), newAgentInbox(out),
 		newAgentExec(), newAgentRename(out), newAgentStop(out), newAgentDelete(out),
 	)
 }
@@ -83,6 +84,7 @@ func printAgents(out *output, list []localapi.Agent) error {
 			out.notice("there are no agents; start one with 'sandboxd agent create --name NAME -- COMMAND'")
 			return
 		}
+		list = asTree(list)
 		rows := [][]string{{"NAME", "ID", "KIND", "STATUS", "AGE", "COMMAND"}}
 		for _, a := range list {
 			if a.Name = fullName(a.Machine, a.Name); a.Self {

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -134,24 +133,27 @@ func newAgentWait(out *output) *cobra.Command {
 
 func newAgentPrompt(out *output) *cobra.Command {
 	var flags waitFlags
-	var wait bool
+	var wait, queue bool
 	cmd := agentCommand("prompt TARGET TEXT", "Paste text into an agent and submit it; - reads it from stdin", `prompt fix "run the tests" --wait`,
 		func(ctx context.Context, s daemon.Session, args []string) error {
-			text := args[1]
-			if text == "-" {
-				data, err := io.ReadAll(io.LimitReader(os.Stdin, 2*term.MaxPrompt))
-				if err != nil {
-					return fmt.Errorf("read standard input: %w", err)
-				}
-				text = strings.TrimPrefix(string(data), "\ufeff")
+			text, err := textArgument(args[1], term.MaxPrompt)
+			if err != nil {
+				return err
 			}
 			if err := term.CheckPrompt(text); err != nil {
 				return err
 			}
+			request := localapi.PromptAgent
+			if queue {
+				request = localapi.QueuePrompt
+			}
 			prompt := func(ctx context.Context) (localapi.Agent, error) {
-				return localapi.PromptAgent.Do(ctx, s.Client, localapi.Prompt{Target: args[0], Text: text})
+				return request.Do(ctx, s.Client, localapi.Prompt{Target: args[0], Text: text})
 			}
 			if wait || flags.until != nil || flags.timeout != 0 {
+				if queue {
+					return usage(errors.New("--queue returns at once, so it cannot go with --wait, --until or --timeout"))
+				}
 				return flags.wait(ctx, out, s, args[0], prompt)
 			}
 			a, err := prompt(ctx)
@@ -160,6 +162,7 @@ func newAgentPrompt(out *output) *cobra.Command {
 			}
 			return agentResult(out, s, a, func() {})
 		})
+	cmd.Flags().BoolVar(&queue, "queue", false, "return at once, and have it typed when the agent is next idle")
 	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "wait for it to react and settle, and print its status; --until and --timeout imply this")
 	flags.register(cmd)
 	return cmd

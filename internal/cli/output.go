@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"sandboxd/internal/printable"
 )
@@ -42,9 +43,23 @@ func result[T any](o *output, data T, text func()) error {
 }
 
 func jsonLine[T any](o *output, line T) error {
-	enc := json.NewEncoder(o.stdout)
+	var text strings.Builder
+	enc := json.NewEncoder(&text)
 	enc.SetEscapeHTML(false)
-	return enc.Encode(line)
+	if err := enc.Encode(line); err != nil {
+		return err
+	}
+	// JSON lets DEL and the C1 controls stand for themselves, and terminals act on them.
+	var safe []byte
+	for _, r := range text.String() {
+		if r >= 0x7f && r <= 0x9f {
+			safe = fmt.Appendf(safe, `\u%04x`, r)
+		} else {
+			safe = utf8.AppendRune(safe, r)
+		}
+	}
+	_, err := o.stdout.Write(safe)
+	return err
 }
 
 // printf prints one line of a result.

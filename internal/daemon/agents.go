@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sandboxd/internal/agent"
+	"sandboxd/internal/inbox"
 	"sandboxd/internal/localapi"
 	"sandboxd/internal/sandbox"
 )
@@ -21,6 +22,7 @@ import (
 type agents struct {
 	*daemon
 	statuses statuses
+	inboxes  inbox.Store
 
 	naming  sync.Mutex              // held while a name or a place in a family is taken
 	pending map[string]agent.Record // by id: agents that are being launched
@@ -28,7 +30,7 @@ type agents struct {
 
 func (d *daemon) agentsPart() (part, error) {
 	a := &agents{daemon: d, pending: map[string]agent.Record{}}
-	a.statuses.begin(d.log)
+	a.statuses.begin(d.log, a.tellParent)
 	d.agents = a
 	return part{
 		name: "agents", routes: localapi.AgentRoutes(a), metrics: a.metrics,
@@ -203,6 +205,7 @@ func (a *agents) Delete(ctx context.Context, c localapi.Caller, r localapi.Delet
 			return localapi.Agent{}, err
 		}
 	}
+	a.tellParent(info.Record)
 	if err := e.Delete(); err != nil {
 		return localapi.Agent{}, err
 	}

@@ -65,6 +65,7 @@ func (d *daemon) makers() []func() (part, error) {
 	return []func() (part, error){
 		d.statusPart,
 		d.agentsPart,
+		d.inboxPart,
 		d.uplinkPart,
 		d.remotePart,
 		d.consolePart,

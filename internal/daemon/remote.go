@@ -16,7 +16,7 @@ import (
 func (d *daemon) remotePart() (part, error) {
 	host := remote.New(d.Dirs, d.machine)
 	d.host, d.visitorsJournal = host, localapi.OpenJournal(process.JournalPath(d.Dirs)+"-visitors", d.log)
-	host.HandleAPI(serving.Agents, d.agents.visitorRoutes(), d.visitorsJournal)
+	host.HandleAPI(serving.Agents, append(d.agents.visitorRoutes(), d.agents.inboxRoutes()...), d.visitorsJournal)
 	host.Handle(serving.Files, remote.ServeFiles)
 	host.Handle(serving.SSH, (&sshd.Server{Environ: os.Environ(), Log: d.log}).Serve)
 	return part{name: "remote", run: host.Run, routes: []localapi.Route{

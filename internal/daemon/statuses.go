@@ -16,6 +16,7 @@ const firstWordPatience = time.Second
 // statuses follows every live agent, so that a list asks none of them.
 type statuses struct {
 	log      *slog.Logger
+	ended    func(agent.Record)
 	life     context.Context // ends, under mu, when close begins
 	stop     context.CancelFunc
 	watchers sync.WaitGroup
@@ -30,8 +31,8 @@ type watched struct {
 	heard  chan struct{} // closed once status is set, or will not be
 }
 
-func (s *statuses) begin(log *slog.Logger) {
-	s.log, s.watched = log, map[string]*watched{}
+func (s *statuses) begin(log *slog.Logger, ended func(agent.Record)) {
+	s.log, s.ended, s.watched = log, ended, map[string]*watched{}
 	s.life, s.stop = context.WithCancel(context.Background())
 }
 
@@ -60,6 +61,7 @@ func (s *statuses) watch(e agent.Entry) *watched {
 		_ = e.Watch(s.life, func(info agent.Info) error { // after a failure, the next list tries again
 			if info.End != nil {
 				s.log.Info("ended", "agent", info.Name, "id", info.ID, "status", info.Status, "failure", info.End.Failure)
+				s.ended(info.Record)
 			}
 			s.mu.Lock()
 			defer s.mu.Unlock()

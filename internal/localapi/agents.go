@@ -23,6 +23,7 @@ const (
 	ReadAgent   Call[Read, Screen]      = "agents/read"
 	SendKeys    Change[Keys, Agent]     = "agents/send-keys"
 	PromptAgent Change[Prompt, Agent]   = "agents/prompt"
+	QueuePrompt Change[Prompt, Agent]   = "agents/queue"
 	WaitAgent   Call[Wait, Agent]       = "agents/wait"
 	AttachAgent Tunnel[Target]          = "agents/attach" // for a term.Attachment
 	ExecAgent   Tunnel[Target]          = "agents/exec"   // for an agent.Exec
