@@ -93,6 +93,7 @@ func newRoot(out *output) *cobra.Command {
 		newPolicy(out),
 		newPort(out),
 		newWorktree(out),
+		newSchedule(out),
 		newDoctor(out),
 		newDoctorProbe(),
 		newLog(out),

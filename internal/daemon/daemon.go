@@ -69,6 +69,7 @@ func (d *daemon) makers() []func() (part, error) {
 		d.uplinkPart,
 		d.remotePart,
 		d.consolePart,
+		d.schedulesPart,
 		d.sweepPart,
 		d.metricsPart,
 	}
