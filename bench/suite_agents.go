@@ -168,12 +168,13 @@ func agentsSuite(r *rig) []table {
 		{label: "Processor time of all, % of a core", decimals: 1, target: target{atMost: 0.1}},
 		{label: "`agent list`, ms", decimals: 1, target: target{atMost: 50}},
 		{label: "`daemon restart` until all are listed as idle, ms", target: target{atMost: 1000}},
+		{label: "Processor time of all with `top` open, % of a core", decimals: 1, target: target{atMost: 2}},
 	}
 	for i := range rows {
 		rows[i].cells = []cell{{column: sandboxd}}
 	}
 	fmt.Fprintln(os.Stderr, "measuring: idle agents")
-	if err := r.measureAgents(&rows[0].cells[0], &rows[1].cells[0], &rows[2].cells[0], &rows[3].cells[0]); err != nil {
+	if err := r.measureAgents(&rows[0].cells[0], &rows[1].cells[0], &rows[2].cells[0], &rows[3].cells[0], &rows[4].cells[0]); err != nil {
 		for _, w := range rows {
 			w.cells[0].record(0, err)
 		}
@@ -181,7 +182,7 @@ func agentsSuite(r *rig) []table {
 	return []table{{fmt.Sprintf("%d idle agents", idleAgents), rows}}
 }
 
-func (r *rig) measureAgents(memory, processor, list, restart *cell) error {
+func (r *rig) measureAgents(memory, processor, list, restart, top *cell) error {
 	daemon, err := startProcess(r.Host, command("sh", "-c", "exec "+sandboxdPath+" daemon run 2>&1"))
 	if err != nil {
 		return err
@@ -212,15 +213,10 @@ func (r *rig) measureAgents(memory, processor, list, restart *cell) error {
 		return err
 	}
 	time.Sleep(13 * time.Second) // for each to drop its emulator and save its screen, and for the pause after that
-	before, began := processorTime(), time.Now()
-	time.Sleep(5 * r.duration)
-	if before == 0 {
-		processor.record(0, errors.New("the kernel keeps no schedstat"))
-	} else {
-		processor.record(100*(processorTime()-before).Seconds()/time.Since(began).Seconds(), nil)
-	}
+	processor.record(processorShare(5 * r.duration))
 	all, err := daemon.footprint()
 	memory.record(all.megabytes/idleAgents, err)
+	top.record(r.measureTop())
 	for range 3 * r.rounds {
 		list.record(allIdle(time.Now()))
 	}
@@ -232,6 +228,16 @@ func (r *rig) measureAgents(memory, processor, list, restart *cell) error {
 		restart.record(allIdle(began))
 	}
 	return nil
+}
+
+// processorShare returns the percentage of a core that processorTime grows by.
+func processorShare(length time.Duration) (float64, error) {
+	before, began := processorTime(), time.Now()
+	if before == 0 {
+		return 0, errors.New("the kernel keeps no schedstat")
+	}
+	time.Sleep(length)
+	return 100 * (processorTime() - before).Seconds() / time.Since(began).Seconds(), nil
 }
 
 // processorTime adds up what the threads of every sandboxd in the lab have used.

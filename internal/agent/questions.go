@@ -115,7 +115,7 @@ func FollowQuestions(ctx context.Context, d dirs.Dirs, show func(q Question, wai
 				continue
 			}
 			followers.Go(func() {
-				err := e.followQuestions(ctx, func(q Question, waiting bool) {
+				err := e.FollowQuestions(ctx, func(q Question, waiting bool) {
 					mu.Lock()
 					defer mu.Unlock()
 					show(q, waiting)
@@ -132,7 +132,8 @@ func FollowQuestions(ctx context.Context, d dirs.Dirs, show func(q Question, wai
 	}
 }
 
-func (e Entry) followQuestions(ctx context.Context, show func(Question, bool)) error {
+// FollowQuestions is the function of that name for one sandbox. Outside ask mode it returns at once.
+func (e Entry) FollowQuestions(ctx context.Context, show func(Question, bool)) error {
 	var shown []gate.Question
 	update := func(now []gate.Question) error {
 		for _, q := range gate.Except(shown, now) {

@@ -99,6 +99,7 @@ func newRoot(out *output) *cobra.Command {
 		newLog(out),
 		newWhoami(out),
 		newDiscover(out),
+		newTop(out),
 		newSkill(out),
 		newApprove(out),
 		newReject(out),

@@ -41,7 +41,7 @@ func (s Session) Survey(ctx context.Context, local []localapi.Agent) ([]remote.S
 	if slices.ContainsFunc(local, func(a localapi.Agent) bool { return a.Self && len(a.Grants) == 0 }) {
 		return nil, nil
 	}
-	return remote.Survey.Do(ctx, s.Client, localapi.In[localapi.Nothing]{})
+	return remote.Survey.Do(ctx, s.Client, localapi.In[remote.Skipping]{})
 }
 
 // attachThere does not try again once the machine has said no.

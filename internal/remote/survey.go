@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,12 +19,17 @@ import (
 )
 
 // Survey asks the other machines for their agents, all at once. Without a workspace it asks in each.
-const Survey localapi.Call[localapi.In[localapi.Nothing], []Surveyed] = "machine/survey"
+const Survey localapi.Call[localapi.In[Skipping], []Surveyed] = "machine/survey"
 
 const (
 	surveyPatience = 2 * time.Second // for each machine
 	surveyWidth    = 256             // machines that are asked at once
 )
+
+// Skipping spares the logs of machines that have refused, when a survey is repeated.
+type Skipping struct {
+	Refused []Surveyed `json:"refused,omitempty"` // these are given as NotServed, unasked
+}
 
 // Surveyed is another machine and its agents.
 type Surveyed struct {
@@ -47,7 +53,7 @@ const (
 )
 
 // Survey answers the request of that name. An agent hears only of the machines that its grants name.
-func (h *Host) Survey(ctx context.Context, c localapi.Caller, in localapi.In[localapi.Nothing]) ([]Surveyed, error) {
+func (h *Host) Survey(ctx context.Context, c localapi.Caller, in localapi.In[Skipping]) ([]Surveyed, error) {
 	var self agent.Entry
 	if !c.Owner {
 		var err error
@@ -85,7 +91,10 @@ func (h *Host) Survey(ctx context.Context, c localapi.Caller, in localapi.In[loc
 				continue
 			}
 			s := &Surveyed{Machine: m.Name, Workspace: w.Name, Agents: []localapi.Agent{}, State: Offline}
-			if found = append(found, s); m.Online && room.Acquire(ctx, 1) == nil {
+			refused := slices.ContainsFunc(in.Args.Refused, func(r Surveyed) bool { return r.Machine == m.Name && r.Workspace == w.Name })
+			if found = append(found, s); m.Online && refused {
+				s.State = NotServed
+			} else if m.Online && room.Acquire(ctx, 1) == nil {
 				asking.Go(func() {
 					defer room.Release(1)
 					h.ask(ctx, c, call, s)
