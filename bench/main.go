@@ -38,6 +38,7 @@ func suites() []suite {
 		{"npm", npmSuite},
 		{"repository", repositorySuite},
 		{"worktrees", worktreesSuite},
+		{"archive", archiveSuite},
 		{"relay", relaySuite},
 		{"scp", scpSuite},
 		{"scp-distant", distantScpSuite},

@@ -150,7 +150,7 @@ func (r Record) MayCreate() error {
 func (i Info) Public(c localapi.Caller) localapi.Agent {
 	a := localapi.Agent{
 		ID: i.ID, Name: i.Name, Kind: string(i.Kind), Status: string(i.Status), Self: i.ID == c.Agent,
-		Parent: i.parent(), Grants: i.Grants, Command: i.Command, Dir: i.Dir, Started: i.Started,
+		Parent: i.parent(), Grants: i.Grants, Command: i.Command, Dir: i.Dir, Branch: i.Branch, Started: i.Started,
 	}
 	if end := i.End; end != nil {
 		a.Ended, a.ExitCode, a.Stopped, a.Failure, a.Warnings, a.Lesson = end.Time, end.Exit, end.Stopped, end.Failure, end.Warnings, end.Lesson

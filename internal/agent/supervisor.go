@@ -206,6 +206,7 @@ func (s *Supervisor) controlRoutes() []route {
 		s.queueRoute(),
 		callStop.route(s.beginStop),
 		callRead.route(s.read),
+		streamOutput.route(s.output),
 		streamInput.routeUpTo(maxInput, s.input),
 		streamChild.routeUpTo(localapi.MaxRequest, s.launchChild),
 		s.raw(rawAttach, s.attach(false)),
@@ -251,6 +252,8 @@ func (s *Supervisor) Run(terminal Terminal) (Outcome, error) {
 }
 
 func (s *Supervisor) run(terminal Terminal) (Outcome, error) {
+	s.noteRun(time.Time{})
+	defer func() { s.noteRun(time.Now().UTC()) }()
 	command, finish := s.beginInWorktree(s.config.Command)
 	status, err := terminal(s.sandbox.Context(), s.sandbox.Box, s.first(command))
 	s.endChildren()

@@ -120,6 +120,7 @@ func (r Record) shown(a localapi.Agent, v *localapi.Visitor) localapi.Agent {
 	looking.Ending = false
 	if a.Access = r.termsFor(&looking); accessOn(a.Access) < See {
 		a.Command, a.Dir, a.Grants, a.Failure, a.Lesson, a.Warnings = nil, "", nil, "", "", nil
+		a.Branch = ""
 	}
 	return a
 }

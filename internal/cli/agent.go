@@ -93,7 +93,7 @@ func printAgents(out *output, list []localapi.Agent) error {
 			age := strings.ToLower(units.HumanDuration(max(time.Second, time.Since(a.Started))))
 			rows = append(rows, []string{a.Name, a.ID, a.Kind, statusText(a), age, fmt.Sprintf("%.60s", commandText(a))})
 		}
-		out.table(rows)
+		out.table(withBranches(rows, list))
 	})
 }
 
@@ -139,6 +139,7 @@ func printAgent(out *output, machine string, a localapi.Agent) {
 	add("failure", a.Failure, true)
 	add("command", commandText(a), true)
 	add("folder", a.Dir, true)
+	add("branch", a.Branch, true)
 	add("parent", a.Parent, true)
 	add("grants", strings.Join(a.Grants, ", "), true)
 	add("supervisor", strconv.Itoa(a.PID), a.PID != 0)

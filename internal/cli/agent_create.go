@@ -32,23 +32,7 @@ func newAgentCreate(out *output) *cobra.Command {
 			}
 			request.Name, request.Command = name, args
 			a, err := localapi.CreateAgent.Do(ctx, s.Client, request)
-			switch code := localapi.CodeOf(err); {
-			case code == localapi.NoCommand:
-				return exitError{statusNotFound, err}
-			case code == localapi.NotRunnable:
-				return exitError{statusNotRunnable, err}
-			case err != nil:
-				return err
-			}
-			for _, notice := range a.Notices {
-				out.notice("%s", notice)
-			}
-			if s.Machine != "" {
-				a.Agent = remote.Located(s.Machine, a.Agent)[0]
-			}
-			return result(out, a, func() {
-				out.printf("created %s (%s); see it with 'sandboxd agent attach %[1]s'", fullName(s.Machine, a.Name), a.ID)
-			})
+			return printCreated(out, s, a, err)
 		})
 	cmd.Long = "Start a command in a sandbox, as run does, on a terminal of its own in the background.\n" +
 		"From inside a sandbox that has --grant agents, it starts a child, which flags can only narrow."
@@ -59,6 +43,26 @@ func newAgentCreate(out *output) *cobra.Command {
 	cmd.Flags().StringVar(&cwd, "cwd", "", "on another machine, start in this `folder` of its workspace root")
 	flags.register(cmd.Flags())
 	return cmd
+}
+
+func printCreated(out *output, s daemon.Session, a localapi.Created, err error) error {
+	switch code := localapi.CodeOf(err); {
+	case code == localapi.NoCommand:
+		return exitError{statusNotFound, err}
+	case code == localapi.NotRunnable:
+		return exitError{statusNotRunnable, err}
+	case err != nil:
+		return err
+	}
+	for _, notice := range a.Notices {
+		out.notice("%s", notice)
+	}
+	if s.Machine != "" {
+		a.Agent = remote.Located(s.Machine, a.Agent)[0]
+	}
+	return result(out, a, func() {
+		out.printf("created %s (%s); see it with 'sandboxd agent attach %[1]s'", fullName(s.Machine, a.Name), a.ID)
+	})
 }
 
 // request describes a new agent, but for its name and command.

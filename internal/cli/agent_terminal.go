@@ -59,14 +59,18 @@ func newAgentRead(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return result(out, screen, func() {
-				for _, line := range screen.Lines {
-					out.printf("%s", line)
-				}
-			})
+			return printScreen(out, screen)
 		})
 	cmd.Flags().IntVarP(&lines, "lines", "n", 0, "print the last `N` lines, with those that have scrolled away")
 	return cmd
+}
+
+func printScreen(out *output, screen localapi.Screen) error {
+	return result(out, screen, func() {
+		for _, line := range screen.Lines {
+			out.printf("%s", line)
+		}
+	})
 }
 
 func newAgentSendKeys(out *output) *cobra.Command {

@@ -88,7 +88,7 @@ func newRoot(out *output) *cobra.Command {
 	root.PersistentFlags().BoolVarP(&out.quiet, "quiet", "q", false, "print no notices")
 	root.AddCommand(
 		newRun(out),
-		newAgent(out),
+		withArchive(out, newAgent(out)),
 		newDaemon(out),
 		newPolicy(out),
 		newPort(out),

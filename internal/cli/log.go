@@ -28,6 +28,7 @@ func newLog(out *output) *cobra.Command {
 	var (
 		filter          audit.Filter
 		follow, summary bool
+		report          reportFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "log",
@@ -37,8 +38,13 @@ func newLog(out *output) *cobra.Command {
 			"  sandboxd log --summary",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := report.apply(&filter, summary); err != nil {
+				return err
+			}
 			show := func(source audit.Source) error {
-				if summary {
+				if report.given {
+					return report.print(cmd.Context(), out, source, filter)
+				} else if summary {
 					return printLogSummary(cmd.Context(), out, source)
 				}
 				return printLog(cmd.Context(), out, source, follow)
@@ -72,6 +78,7 @@ func newLog(out *output) *cobra.Command {
 		})
 	flags.BoolVarP(&follow, "follow", "f", false, "keep printing records as they are written")
 	flags.BoolVar(&summary, "summary", false, "print counts and bytes by host")
+	report.register(cmd)
 	cmd.MarkFlagsMutuallyExclusive("follow", "summary")
 	return cmd
 }
@@ -162,13 +169,17 @@ func printLogSummary(ctx context.Context, out *output, reader audit.Source) erro
 			out.notice(noRecords)
 			return
 		}
-		rows := [][]string{{"HOST", "ALLOWED", "FAILED", "DENIED", "SENT", "RECEIVED"}}
-		for _, t := range totals {
-			rows = append(rows, []string{t.Host, fmt.Sprint(t.Allowed), fmt.Sprint(t.Failed), fmt.Sprint(t.Denied),
-				byteSize(t.BytesSent), byteSize(t.BytesReceived)})
-		}
-		out.table(rows)
+		printHostTotals(out, totals)
 	})
+}
+
+func printHostTotals(out *output, totals []audit.HostTotal) {
+	rows := [][]string{{"HOST", "ALLOWED", "FAILED", "DENIED", "SENT", "RECEIVED"}}
+	for _, t := range totals {
+		rows = append(rows, []string{t.Host, fmt.Sprint(t.Allowed), fmt.Sprint(t.Failed), fmt.Sprint(t.Denied),
+			byteSize(t.BytesSent), byteSize(t.BytesReceived)})
+	}
+	out.table(rows)
 }
 
 func byteSize(n int64) string { return units.HumanSize(float64(n)) }

@@ -215,10 +215,14 @@ func (a *agents) Delete(ctx context.Context, c localapi.Caller, r localapi.Delet
 }
 
 func (a *agents) Read(ctx context.Context, c localapi.Caller, r localapi.Read) (localapi.Screen, error) {
+	return readScreen(ctx, r, func() (agent.Entry, error) { return a.find(c, r.Target, agent.See) })
+}
+
+func readScreen(ctx context.Context, r localapi.Read, find func() (agent.Entry, error)) (localapi.Screen, error) {
 	if r.Lines < 0 {
 		return localapi.Screen{}, localapi.Errorf(localapi.Invalid, "%d is not a number of lines", r.Lines).WithHint("give 1 or more, or 0 for the screen")
 	}
-	e, err := a.find(c, r.Target, agent.See)
+	e, err := find()
 	if err != nil {
 		return localapi.Screen{}, err
 	}

@@ -39,6 +39,9 @@ func (a *agents) Create(ctx context.Context, c localapi.Caller, r localapi.Creat
 		}
 		a.note("created", c, e)
 	}
+	if err := e.KeepRecipe(r); err != nil {
+		notices = append(notices, "it cannot be cloned: "+err.Error())
+	}
 	a.statuses.watch(e)
 	info := e.Stored()
 	if e.End == nil {

@@ -66,6 +66,7 @@ func (d *daemon) makers() []func() (part, error) {
 		d.statusPart,
 		d.agentsPart,
 		d.inboxPart,
+		d.archivePart,
 		d.uplinkPart,
 		d.remotePart,
 		d.consolePart,

@@ -98,6 +98,12 @@ func (d Dirs) Registries() string { return filepath.Join(d.State, "registries") 
 // Agents holds a folder for each supervisor.
 func (d Dirs) Agents() string { return filepath.Join(d.State, "agents") }
 
+// Archive holds the folders of archived agents.
+func (d Dirs) Archive() string { return filepath.Join(d.State, "archive") }
+
+// Runs is the record of when sandboxes ran.
+func (d Dirs) Runs() string { return filepath.Join(d.State, "runs") }
+
 // Worktrees holds a folder of worktrees for each repository.
 func (d Dirs) Worktrees() string { return filepath.Join(d.State, "worktrees") }
 

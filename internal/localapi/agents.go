@@ -70,7 +70,8 @@ type Agent struct {
 	Grants  []string  `json:"grants,omitempty"`
 	Command []string  `json:"command"`
 	Dir     string    `json:"dir"`
-	PID     int       `json:"pid,omitempty"` // of its supervisor, while that lives; for the owner only
+	Branch  string    `json:"branch,omitempty"` // of its worktree
+	PID     int       `json:"pid,omitempty"`    // of its supervisor, while that lives; for the owner only
 	Started time.Time `json:"started"`
 
 	Machine   string        `json:"machine,omitempty"`    // unless it is the caller's own

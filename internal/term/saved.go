@@ -19,6 +19,7 @@ type saved struct {
 	Exit    int    `json:"exit"`
 	Screen  []byte `json:"screen"`
 	History []byte `json:"history"`
+	Tail    []byte `json:"tail,omitempty"` // the ring, once the output has ended
 }
 
 // Rested is signalled when output has paused for a second: a cheap time to Save.
@@ -29,6 +30,9 @@ func (t *Terminal) Save(w io.Writer) error {
 	t.emulating.Lock()
 	t.mu.Lock()
 	file, behind := saved{Version: savedVersion, Exit: t.exit, Screen: t.resting}, t.emulated != t.end
+	if t.hasEnded() {
+		file.Tail = t.output(nil, t.oldest(), ringSize)
+	}
 	t.mu.Unlock()
 	if behind || t.screen != nil {
 		t.catchUp(false)
@@ -51,6 +55,7 @@ func Load(r io.Reader) (*Terminal, error) {
 	t := newTerminal(file.Size)
 	t.first, t.end, t.emulated, t.exit = file.Next, file.Next, file.Next, file.Exit
 	t.resting, t.history.lines = file.Screen, file.History
+	t.refill(file.Tail)
 	t.closing.Do(func() { close(t.ended) })
 	return t, nil
 }
