@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -93,7 +92,7 @@ func TestScheduleRefusesWhatCouldNotWorkLater(t *testing.T) {
 
 // heldSecret returns flags that hold a start, in its supervisor, until release is called.
 func (h *host) heldSecret() (flags []string, await, release func()) {
-	script := h.write(h.root+"/fetch", "#!/bin/sh\ntouch ~/held\nuntil test -e ~/released; do sleep 0.02; done\necho a-long-value\n")
+	script := h.write(h.root+"/fetch", "#!/bin/sh\necho fetched >>~/held\nuntil test -e ~/released; do sleep 0.02; done\necho a-long-value\n")
 	file := h.write(h.root+"/held.toml", fmt.Sprintf("[[secret]]\nname = \"KEY\"\nhosts = [\"example.com\"]\ncommand = [\"sh\", %q]\n", script))
 	release = func() { h.write(h.home+"/released", "") }
 	return []string{"--allow", "example.com", "--policy", file}, func() {
@@ -129,13 +128,32 @@ func TestWorktreeAgentIsCreatedOnceThoughTheDaemonIsKilled(t *testing.T) {
 	creating := h.start(h.command("sandboxd", slices.Concat([]string{"agent", "create", "--name", "fix", "--worktree"}, h.runFlags, flags,
 		[]string{"--", "sh", "-c", "echo run >>runs; echo up; read line"})...))
 	await()
-	check(t, os.Remove(h.home+"/held"))
 	h.kill(h.daemonPID())
-	await() // by the supervisor of the second attempt
+	eventually(t, "the next daemon", func() bool { return h.sandboxd("daemon", "status").stdout != "" })
 	release()
 	creating.wait().ok()
 	h.awaitScreen("fix", "up")
 	wantEqual(t, "agents", names(h.agent("list", "--json")), "fix")
 	wantEqual(t, "worktrees", len(h.trees()), 1)
+	wantEqual(t, "supervisors", h.read(h.home+"/held"), "fetched\n")
 	h.within("fix", "cat runs; git branch --show-current").prints("run\nagent/fix")
+}
+
+// The kills fall later and later in the start. Wherever they do, the outcome must be the same.
+func TestWorktreeAgentIsCreatedOnceWhereverTheKillFalls(t *testing.T) {
+	h := newRepoHost(t, "")
+	t.Cleanup(func() { h.sandboxd("daemon", "stop").ok() })
+	h.sandboxd("daemon", "start").ok()
+	for i := range 5 {
+		name, daemon := fmt.Sprint("a", i), h.daemonPID()
+		creating := h.start(h.command("sandboxd", slices.Concat([]string{"agent", "create", "--name", name, "--worktree"}, h.runFlags,
+			[]string{"--", "sh", "-c", "echo run >>runs; cat runs; git branch --show-current"})...))
+		time.Sleep(time.Duration(i) * 20 * time.Millisecond)
+		h.kill(daemon)
+		creating.wait().ok()
+		h.agent("wait", name, "--until", "exited").ok()
+		h.agent("read", name, "--lines", "9").prints("run\nagent/" + name)
+		wantEqual(t, "worktrees", len(h.trees()), i+1)
+		h.sandboxd("daemon", "start").ok()
+	}
 }

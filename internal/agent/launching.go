@@ -1,9 +1,13 @@
 package agent
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
+
+	"sandboxd/internal/dirs"
 )
 
 // Supervised reports whether Launch has started a supervisor with this id that
@@ -14,4 +18,18 @@ func Supervised(id string) bool {
 		args, _ := os.ReadFile(path) // the process may have gone
 		return string(args) == supervisorName+"\x00"+id+"\x00"
 	})
+}
+
+// AwaitFolder waits until the supervisor with this id, if there is one, has made
+// its folder or gone. A second one would race it for its worktree.
+func AwaitFolder(ctx context.Context, d dirs.Dirs, id string) error {
+	for Supervised(id) {
+		if _, err := Get(d, id); err == nil {
+			break
+		}
+		if err := await(ctx, time.After(50*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -28,6 +28,11 @@ func (a *agents) Create(ctx context.Context, c localapi.Caller, r localapi.Creat
 		return localapi.Created{}, err
 	}
 	id := localapi.Operation(ctx)[:12]
+	if _, again, _ := localapi.Remember(ctx, func() (string, error) { return id, nil }); again {
+		if err := agent.AwaitFolder(ctx, a.Dirs, id); err != nil {
+			return localapi.Created{}, err
+		}
+	}
 	e, found := agent.Launched(ctx, a.Dirs, id)
 	var notices []string
 	if !found {
