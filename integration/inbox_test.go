@@ -97,16 +97,18 @@ func TestAKeyGivesOneMessageWheneverTheDaemonIsKilled(t *testing.T) {
 func TestAParentIsToldOnceOfEachChildsEnd(t *testing.T) {
 	h := newAgentHost(t)
 	h.create("boss", idle, "--grant", "agents")
-	for _, name := range []string{"seen", "unseen", "deleted"} {
+	for _, name := range []string{"seen", "unseen", "deleted", "archived"} {
 		h.child("boss", name, "").ok()
 	}
 	wantContains(t, h.within("boss", "sandboxd agent inbox --wait & sandboxd agent send-keys seen C-d; wait $!").ok().stdout, "seen has ended: exited (0)")
-	unseen, deleted := h.get("unseen").PID, h.get("deleted").PID
+	unseen, deleted, archived := h.get("unseen").PID, h.get("deleted").PID, h.get("archived").PID
 	h.kill(h.daemonPID())
 	h.kill(unseen)
 	h.kill(deleted)
+	h.kill(archived)
 	h.agent("delete", "deleted").ok()
-	h.wantInbox("boss", "deleted: failed; unseen: failed")
+	h.agent("archive", "archived").ok()
+	h.wantInbox("boss", "deleted: failed; archived: failed; unseen: failed")
 	h.kill(h.daemonPID())
 	h.wantInbox("boss", "")
 }

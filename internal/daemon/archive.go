@@ -43,6 +43,7 @@ func (a *agents) output(ctx context.Context, c localapi.Caller, r localapi.After
 func (a *agents) archive(ctx context.Context, c localapi.Caller, r localapi.Target) (localapi.Archived, error) {
 	e, again, err := a.pin(ctx, c, r.Target, agent.Manage)
 	if err == nil {
+		a.tellParent(e.Record)
 		if err = e.Archive(ctx, a.Dirs); err == nil {
 			a.note("archived", c, e)
 		}
