@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -69,7 +70,9 @@ func (o *output) printf(format string, args ...any) {
 
 // table prints rows in aligned columns.
 func (o *output) table(rows [][]string) {
-	w := tabwriter.NewWriter(o.stdout, 0, 0, 2, ' ', 0)
+	buffer := bufio.NewWriterSize(o.stdout, 64<<10) // or each cell would take several writes
+	defer buffer.Flush()
+	w := tabwriter.NewWriter(buffer, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {

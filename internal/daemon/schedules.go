@@ -88,6 +88,9 @@ func (s scheduled) Start(ctx context.Context, job localapi.Job, id, name string)
 	if err != nil {
 		return launchError(err)
 	}
+	if err := e.KeepRecipe(request); err != nil {
+		notices = append(notices, "it cannot be cloned: "+err.Error())
+	}
 	a.statuses.watch(e)
 	a.statuses.changed.Ring()
 	a.log.Info("created", "agent", name, "id", id, "by", "schedule "+job.Name, "notices", notices)
