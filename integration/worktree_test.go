@@ -349,3 +349,9 @@ func TestWorktreeMistakesAreNamedAndLeaveNothing(t *testing.T) {
 	h.write(h.home+"/.ssh/key", "secret")
 	wantContains(t, h.sh("true", "--worktree").exits(125).stderr, "a sandbox may have written")
 }
+
+func TestReadOnlyChildKeepsAWritableHome(t *testing.T) {
+	h := newAgentHost(t)
+	h.sh(`sandboxd agent create --name kid --read-only -- sh -c 'touch ~/note && ! touch new && echo reviewed' >/dev/null &&
+		sandboxd agent wait kid --until exited >/dev/null && sandboxd agent read kid | tail -n1`, "--grant", "agents").prints("reviewed")
+}

@@ -51,7 +51,7 @@ func Narrow(parent Layout, home string, inside Environ, req Request) (Layout, er
 	for _, m := range p.mounts {
 		if m.Kind == netns.Bind && m.Source == theirs { // under another of its names
 			m.Source = p.home.Source
-		} else if m.Kind == netns.Bind && req.ReadOnly {
+		} else if m.Kind == netns.Bind && req.ReadOnly && !p.isHome(m) {
 			m.Writable = false
 		}
 		p.put(m)
