@@ -178,12 +178,13 @@ func (h *hubHost) restore() *cobra.Command {
 				return err
 			}
 			defer file.Close()
-			_, unknown := store.Revoked(cmd.Context(), path)
-			if err := store.Restore(cmd.Context(), path, file, force); err != nil {
+			kept, err := store.Restore(cmd.Context(), path, file, force)
+			if err != nil {
 				return err
 			}
-			if unknown != nil {
-				h.out.warn("no database here said which machines were deleted since the backup: check 'sandboxd hub machine list' before you start the hub")
+			if !kept {
+				h.out.warn("no database here said which machines were deleted since the backup, or which people: " +
+					"check 'sandboxd hub machine list' before you start the hub, and then the console's People page")
 			}
 			return result(h.out, backupFile{args[0]}, func() { h.out.notice("restored %s from %s", path, args[0]) })
 		},

@@ -242,7 +242,7 @@ func TestARestoredHubServesTheSameMachines(t *testing.T) {
 	check(t, a.DeleteMachine(ctx, "gone"))
 	file, database := filepath.Join(dir, "backup"), filepath.Join(dir, "new", "hub.db")
 	check(t, h.host.Backup(ctx, file, false))
-	check(t, store.Restore(ctx, database, bytes.NewReader(must(os.ReadFile(file))), false))
+	must(store.Restore(ctx, database, bytes.NewReader(must(os.ReadFile(file))), false))
 
 	h = startHub(t, Config{Database: database})
 	if s := must(h.host.Snapshot(ctx, h.workspace("default").ID)); s.Machines[0].Online {
@@ -266,7 +266,7 @@ func TestARestoreBringsBackNoMachineThatWasDeletedSince(t *testing.T) {
 	check(t, kept.DeleteMachine(ctx, "stolen"))
 	check(t, h.host.DeleteWorkspace(ctx, h.workspace("research"), true))
 	h.stop()
-	check(t, store.Restore(ctx, h.config.Database, bytes.NewReader(must(os.ReadFile(file))), true))
+	must(store.Restore(ctx, h.config.Database, bytes.NewReader(must(os.ReadFile(file))), true))
 
 	h = startHub(t, Config{Database: h.config.Database})
 	for _, d := range []*hubapi.Dialer{stolen.dialer, foreign} {

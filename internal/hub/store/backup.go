@@ -127,48 +127,42 @@ func dump(ctx context.Context, tx *sql.Tx, name string) (t table, err error) {
 
 // Restore makes a database from a backup. It refuses while a hub runs on it, and
 // replaces one that exists only with force and only once the backup has proved good.
-// Machines that the old one had revoked stay so, if it can be read.
-func Restore(ctx context.Context, database string, from io.Reader, force bool) error {
+// Machines that the old one had revoked stay so, if it can be read. If it is also
+// this hub's and no older than the backup, its people stay as they are, and kept is true.
+func Restore(ctx context.Context, database string, from io.Reader, force bool) (kept bool, err error) {
 	b, err := readBackup(from)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return replace(ctx, database, force, func(s *Store) error {
+	err = replace(ctx, database, force, func(s *Store) error {
 		if err := s.migrate(ctx, b.Version); err != nil {
 			return err
 		}
-		revoked, _ := Revoked(ctx, database) // a lost or damaged database is what a restore is for
-		return s.write(ctx, func(tx *sql.Tx) error {
+		old, unreadable := readSurvivor(ctx, database) // a lost or damaged database is what a restore is for
+		if err := s.write(ctx, func(tx *sql.Tx) error {
 			for _, t := range b.Tables {
 				if err := load(ctx, tx, t); err != nil {
 					return fmt.Errorf("cannot restore the table %s: %w", t.Name, err)
 				}
 			}
-			for _, id := range revoked {
+			for _, id := range old.revoked {
 				if err := revoke(ctx, tx, id); err != nil {
 					return err
 				}
 			}
 			return nil
+		}); err != nil || unreadable != nil {
+			return err
+		}
+		if err := s.migrate(ctx, schemaVersion); err != nil {
+			return err
+		}
+		return s.write(ctx, func(tx *sql.Tx) (err error) {
+			kept, err = old.keepAccounts(ctx, tx)
+			return err
 		})
 	})
-}
-
-// Revoked returns the ids of the machines that were deleted from a database of any version.
-func Revoked(ctx context.Context, database string) ([]string, error) {
-	path, err := filePath(database)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := os.Stat(path); err != nil {
-		return nil, err
-	}
-	s, err := connect(path)
-	if err != nil {
-		return nil, err
-	}
-	ids, err := list(ctx, s.reader, func(id *string) []any { return []any{id} }, `SELECT id FROM revoked_machines`)
-	return ids, errors.Join(err, s.Close())
+	return kept, err
 }
 
 func readBackup(from io.Reader) (b backup, err error) {

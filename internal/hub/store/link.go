@@ -133,13 +133,21 @@ func (s *Store) Links(ctx context.Context, organisation string, now time.Time) (
 	return list(ctx, s.reader, linkFields, selectLinks+` AND l.organisation = $2 ORDER BY l.expires_at, l.hash`, now.Unix(), organisation)
 }
 
-// WithdrawLink voids a link.
+// WithdrawLink voids a link. An admin cannot void one for an owner, who may need it to get back in.
 func (s *Store) WithdrawLink(ctx context.Context, by Person, id string) error {
 	return s.as(ctx, by, Admin, func(a act) error {
 		var label string
-		if err := a.tx.QueryRowContext(ctx, `DELETE FROM links WHERE organisation = $1 AND hash = $2 RETURNING label`, by.Organisation, id).
-			Scan(&label); err != nil {
+		var role Role // that it gives, or of the person whose password it resets
+		if err := a.tx.QueryRowContext(ctx, `
+			SELECT l.label, COALESCE(p.role, l.role) FROM links l LEFT JOIN people p ON p.id = l.person
+			WHERE l.organisation = $1 AND l.hash = $2`, by.Organisation, id).Scan(&label, &role); err != nil {
 			return ifNoRows(err, DeadLink())
+		}
+		if !a.by.Role.Manages(role) {
+			return notAllowed("only an owner can withdraw a link for an owner")
+		}
+		if err := exec(ctx, a.tx, `DELETE FROM links WHERE hash = $1`, id); err != nil {
+			return err
 		}
 		return a.note(ctx, "withdrew the link for %s", label)
 	})

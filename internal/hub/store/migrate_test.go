@@ -44,7 +44,7 @@ func TestABackupCarriesAccountsButNoLoginOrLink(t *testing.T) {
 	invitation := must(s.Invite(ctx, ada, Member, "a friend", now))
 	check(t, s.SetPolicy(ctx, actor, hubapi.Policy{Deny: "a.example", Only: "*"}, 0))
 	check(t, s.Backup(ctx, dir+"/backup", false))
-	check(t, Restore(ctx, dir+"/hub.db", bytes.NewReader(must(os.ReadFile(dir+"/backup"))), false))
+	must(Restore(ctx, dir+"/hub.db", bytes.NewReader(must(os.ReadFile(dir+"/backup"))), false))
 
 	restored := must(Open(ctx, dir+"/hub.db"))
 	defer restored.Close()

@@ -142,7 +142,10 @@ func TestBackupAndRestoreDestroyNothingUnasked(t *testing.T) {
 	check(t, s.Backup(ctx, file, true))
 	refused(t, s.Backup(ctx, path, true), "not a backup")
 	good := must(os.ReadFile(file))
-	restore := func(data []byte, force bool) error { return Restore(ctx, path, bytes.NewReader(data), force) }
+	restore := func(data []byte, force bool) error {
+		_, err := Restore(ctx, path, bytes.NewReader(data), force)
+		return err
+	}
 	refused(t, restore(good, true), "a hub is running")
 	must(s.DeleteService(ctx, actor, "api"))
 	stale := must(os.ReadFile(path + "-wal"))
@@ -172,7 +175,7 @@ func TestBackupAndRestoreDestroyNothingUnasked(t *testing.T) {
 
 func TestTheFirstFormatOfBackupStillRestores(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "hub.db")
-	check(t, Restore(t.Context(), path, bytes.NewReader(must(os.ReadFile("testdata/backup-1.json"))), false))
+	must(Restore(t.Context(), path, bytes.NewReader(must(os.ReadFile("testdata/backup-1.json"))), false))
 	s := must(Open(t.Context(), path))
 	defer s.Close()
 	must(s.Hub(t.Context()))
