@@ -13,9 +13,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+
+	"sandboxd/internal/bounded"
 )
 
 // The limits of a Query. One that asks for more gets these.
@@ -34,19 +35,18 @@ type Query struct {
 	Since   time.Time `json:"since,omitzero"`
 	Until   time.Time `json:"until,omitzero"` // which is itself left out
 
-	Records int    `json:"records,omitempty"` // how many to return
-	Before  Cursor `json:"before,omitzero"`   // which of them; the totals ignore it
-	Buckets int    `json:"buckets,omitempty"` // equal parts of the period, which must then have both ends
-	Top     int    `json:"top,omitempty"`     // how many of the busiest hosts to return
+	Records int `json:"records,omitempty"` // how many to return
+	Buckets int `json:"buckets,omitempty"` // equal parts of the period, which must then have both ends
+	Top     int `json:"top,omitempty"`     // how many of the busiest hosts to return
 }
 
 // Page answers a Query.
 type Page struct {
 	Counts
-	Records []Record  `json:"records"`        // the newest first
-	Older   Cursor    `json:"older,omitzero"` // for Before; zero if nothing is older
-	Buckets []Counts  `json:"buckets"`        // the earliest first
-	Top     []TopHost `json:"top"`            // the busiest first
+	Records bounded.List[Record]  `json:"records"`        // the newest first
+	More    bool                  `json:"more,omitempty"` // older ones match too
+	Buckets bounded.List[Counts]  `json:"buckets"`        // the earliest first
+	Top     bounded.List[TopHost] `json:"top"`            // the busiest first
 }
 
 // Counts are attempts to connect.
@@ -69,41 +69,17 @@ func (c *Counts) add(v Verdict, n int64) {
 	}
 }
 
-// Cursor is a record's place in the order of all. As text it is fit for a URL.
-type Cursor struct {
+// A place is where a record comes in the order of all.
+type place struct {
 	time, file int64 // the record's and its file's, in Unix nanoseconds
 	offset     uint32
 }
 
-func (c Cursor) compare(d Cursor) int {
-	if c.time != d.time {
-		return cmp.Compare(c.time, d.time)
+func (p place) compare(q place) int {
+	if p.time != q.time {
+		return cmp.Compare(p.time, q.time)
 	}
-	return cmp.Or(cmp.Compare(c.file, d.file), cmp.Compare(c.offset, d.offset))
-}
-
-// IsZero reports whether it is no place.
-func (c Cursor) IsZero() bool { return c == Cursor{} }
-
-func (c Cursor) String() string { return fmt.Sprintf("%d.%d.%d", c.time, c.file, c.offset) }
-
-// MarshalText implements encoding.TextMarshaler.
-func (c Cursor) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
-
-// UnmarshalText reads what String returns, or nothing as the zero Cursor.
-func (c *Cursor) UnmarshalText(text []byte) error {
-	var numbers []int64
-	parts := strings.SplitN(cmp.Or(string(text), "0.0.0"), ".", 3)
-	for _, part := range parts {
-		if n, err := strconv.ParseInt(part, 10, 64); err == nil {
-			numbers = append(numbers, n)
-		}
-	}
-	if len(numbers) != 3 || numbers[2] != int64(uint32(numbers[2])) {
-		return fmt.Errorf("%.64q is not a place in the log", text)
-	}
-	*c = Cursor{numbers[0], numbers[1], uint32(numbers[2])}
-	return nil
+	return cmp.Or(cmp.Compare(p.file, q.file), cmp.Compare(p.offset, q.offset))
 }
 
 // Check says what is wrong with a query.
@@ -125,11 +101,11 @@ type search struct {
 	page         Page
 	hosts        map[string]Counts
 	found        []hit  // the newest so far, and some that have been overtaken
-	floor        Cursor // nothing at or below it can be among them
+	floor        place // nothing at or below it can be among them
 }
 
 type hit struct {
-	Cursor
+	place
 	name string // of its file
 }
 
@@ -179,7 +155,7 @@ func (s *search) scan(f *indexed) {
 		if counts[r.host] += int64(r.count); s.step > 0 {
 			s.page.Buckets[(r.time-s.since)/s.step].add(f.verdict, int64(r.count))
 		}
-		if at := (Cursor{r.time, start, r.offset}); at.compare(s.floor) > 0 && (s.Before.IsZero() || at.compare(s.Before) < 0) {
+		if at := (place{r.time, start, r.offset}); at.compare(s.floor) > 0 {
 			if s.found = append(s.found, hit{at, f.name}); len(s.found) > 2*s.Records+2 {
 				s.trim()
 			}
@@ -196,9 +172,9 @@ func (s *search) scan(f *indexed) {
 
 // trim keeps one more than was asked for, which shows that there are older ones.
 func (s *search) trim() {
-	slices.SortFunc(s.found, func(a, b hit) int { return b.compare(a.Cursor) })
+	slices.SortFunc(s.found, func(a, b hit) int { return b.compare(a.place) })
 	if len(s.found) > s.Records {
-		s.found, s.floor = s.found[:s.Records+1], s.found[s.Records].Cursor
+		s.found, s.floor = s.found[:s.Records+1], s.found[s.Records].place
 	}
 }
 
@@ -235,9 +211,7 @@ func (x *Index) Query(ctx context.Context, q Query) (Page, error) {
 	}
 	s.rank()
 	if s.trim(); len(s.found) > s.Records {
-		if s.found = s.found[:s.Records]; s.Records > 0 {
-			s.page.Older = s.found[s.Records-1].Cursor
-		}
+		s.found, s.page.More = s.found[:s.Records], true
 	}
 	lines := bufio.NewReaderSize(nil, maxLine)
 	for _, h := range s.found {

@@ -71,24 +71,21 @@ func TestQueriesAgreeWithReadingTheWholeLog(t *testing.T) {
 		slices.Sort(conns)
 		slices.Reverse(conns)
 		var got []uint64
-		for more := true; more; more = !q.Before.IsZero() {
-			page := query(t, x, q)
-			if page.Counts != want.Counts || !reflect.DeepEqual(page.Buckets, want.Buckets) || len(page.Top) != min(5, len(byHost)) {
-				t.Fatalf("%+v: got %v %v %v, want %v %v", q, page.Counts, page.Buckets, page.Top, want.Counts, want.Buckets)
-			}
-			for host, n := range byHost {
-				i := slices.IndexFunc(page.Top, func(h TopHost) bool { return h.Host == host })
-				if last := page.Top[len(page.Top)-1]; i < 0 && n > last.Allowed+last.Denied || i >= 0 && n != page.Top[i].Allowed+page.Top[i].Denied {
-					t.Fatalf("%+v: %s has %d, and the top is %v", q, host, n, page.Top)
-				}
-			}
-			for _, r := range page.Records {
-				got = append(got, r.Conn)
-			}
-			must(t, q.Before.UnmarshalText([]byte(page.Older.String())))
+		page := query(t, x, q)
+		if page.Counts != want.Counts || !reflect.DeepEqual(page.Buckets, want.Buckets) || len(page.Top) != min(5, len(byHost)) {
+			t.Fatalf("%+v: got %v %v %v, want %v %v", q, page.Counts, page.Buckets, page.Top, want.Counts, want.Buckets)
 		}
-		if !slices.Equal(got, conns) {
-			t.Errorf("%+v: the pages hold %v, want %v", q, got, conns)
+		for host, n := range byHost {
+			i := slices.IndexFunc(page.Top, func(h TopHost) bool { return h.Host == host })
+			if last := page.Top[len(page.Top)-1]; i < 0 && n > last.Allowed+last.Denied || i >= 0 && n != page.Top[i].Allowed+page.Top[i].Denied {
+				t.Fatalf("%+v: %s has %d, and the top is %v", q, host, n, page.Top)
+			}
+		}
+		for _, r := range page.Records {
+			got = append(got, r.Conn)
+		}
+		if !slices.Equal(got, conns[:min(len(conns), q.Records)]) || page.More != (len(conns) > q.Records) {
+			t.Errorf("%+v: the page holds %v, want %v", q, got, conns)
 		}
 	}
 }
@@ -122,11 +119,6 @@ func TestABadQueryIsRefusedAndAnExtremeOneAnswered(t *testing.T) {
 	for _, q := range []Query{{Verdict: "maybe"}, {Buckets: 1}, {Buckets: 1, Since: start, Until: start}} {
 		if _, err := x.Query(t.Context(), q); err == nil {
 			t.Errorf("%+v was answered", q)
-		}
-	}
-	for _, text := range []string{"1", "1.2", "1.2.-3", "1.2.3.4", "a.b.c"} {
-		if new(Cursor).UnmarshalText([]byte(text)) == nil {
-			t.Errorf("%q was taken for a cursor", text)
 		}
 	}
 	page := query(t, x, Query{Since: start.AddDate(-2000, 0, 0), Until: start.AddDate(7000, 0, 0), Records: 1 << 30, Buckets: 1 << 30, Top: 1 << 30})

@@ -4,13 +4,14 @@ import (
 	"encoding/json"
 	"time"
 
+	"sandboxd/internal/bounded"
 	"sandboxd/relay"
 )
 
 // The limits of a Report.
 const (
-	MaxReport   = 1 << 20 // bytes
-	MaxReported = 1000    // agents, and as many questions
+	MaxReport   = 1 << 20     // bytes
+	MaxReported = bounded.Max // agents, and as many questions
 )
 
 // CodeDenied says that a machine's owner does not allow it.
@@ -33,10 +34,10 @@ type Visit struct {
 
 // Report is what a machine lets the console know. Each replaces the last.
 type Report struct {
-	Agents    []Agent    `json:"agents,omitempty"`  // the oldest first
-	Omitted   int        `json:"omitted,omitempty"` // agents that there was no room for
-	Questions []Question `json:"questions,omitempty"`
-	Withheld  Withheld   `json:"withheld"`
+	Agents    bounded.List[Agent]    `json:"agents,omitempty"`  // the oldest first
+	Omitted   int                    `json:"omitted,omitempty"` // agents that there was no room for
+	Questions bounded.List[Question] `json:"questions,omitempty"`
+	Withheld  Withheld               `json:"withheld"`
 }
 
 // Withheld has, for each thing that the owner does not allow the console, an

@@ -74,7 +74,7 @@ func (t *traffic) add(m hubapi.Machine, page audit.Page) {
 		t.Rows = append(t.Rows, connectionRow{record, m})
 	}
 	slices.SortStableFunc(t.Rows, func(a, b connectionRow) int { return b.Time.Compare(a.Time) })
-	t.older = t.older || !page.Older.IsZero() || len(t.Rows) > connectionRows
+	t.older = t.older || page.More || len(t.Rows) > connectionRows
 	t.Rows = t.Rows[:min(len(t.Rows), connectionRows)]
 }
 

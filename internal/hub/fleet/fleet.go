@@ -65,7 +65,7 @@ func (f *Fleet) Take(ctx context.Context, from store.Presence, s *relay.Stream) 
 	_ = s.SetReadDeadline(time.Time{}) // if it fails, so does the read
 	for pace := rate.NewLimiter(reportRate, reportRate); pace.Wait(ctx) == nil; {
 		r, err := hubapi.Read[hubapi.Report](s, hubapi.MaxReport)
-		if err != nil || len(r.Agents) > hubapi.MaxReported || len(r.Questions) > hubapi.MaxReported {
+		if err != nil {
 			return
 		}
 		f.keep(from, &r)
