@@ -76,7 +76,7 @@ func (j *journey) probe() {
 }
 
 func (j *journey) question() {
-	j.laptop.agent("create", "--name", "research", "--mode", "ask", "--", "sh", "-c",
+	j.laptop.agent("create", "--name", "research", "--mode", "ask", "--ask-timeout", "2m", "--", "sh", "-c",
 		"curl -s http://api.internal; curl -s http://docs.example.com; echo finished; exec cat").ok()
 	j.follow("Agents")
 	j.await("A connection waits for an answer")
@@ -125,6 +125,7 @@ func (j *journey) terminal() {
 	j.shell("")
 	j.sees("orange-2")
 
+	eventually(j.t, "bash's prompt", func() bool { return j.script(`String(terminal.modes.bracketedPasteMode)`) == "true" })
 	j.script(`{ const clipboardData = new DataTransfer(); clipboardData.setData("text/plain", "echo pasted-$((1+1)) #\x1b[201~\necho held-$((1+1))");
 		terminal.textarea.dispatchEvent(new ClipboardEvent("paste", { clipboardData })); "" }`)
 	j.sees("held-$")
@@ -141,6 +142,8 @@ func (j *journey) terminal() {
 	j.shell(`printf '\e]0;taken\a\e]52;c;aGk=\a\e]8;;http://example.com\aa-link\e]8;;\a <img src=x>%s\n' $((1+1))`)
 	j.sees("x>2")
 	wantEqual(j.t, "the title, and links and images", j.script(`document.title + holder.querySelectorAll("a, img, [class*=xterm-underline]").length`), "fix-tests · sandboxd0")
+
+	j.clipboard()
 
 	j.shell(`seq 300000; echo flooded-$((1+1))`)
 	j.sees("flooded-2")
@@ -162,6 +165,20 @@ func (j *journey) terminal() {
 	j.follow("fix-tests")
 	j.sees("done-2")
 	j.review("agent")
+}
+
+// clipboard has output try to write and to read it: from the agent, and from a machine that filters nothing.
+// Command 7777 means nothing, and shows that what the page does not swallow is noticed.
+func (j *journey) clipboard() {
+	j.script(`window.leaks = [];
+		for (const use of ["write", "writeText", "read", "readText"]) navigator.clipboard[use] = async () => leaks.push(use);
+		document.addEventListener("copy", () => leaks.push("copy"), true);
+		terminal._core._inputHandler._parser.setOscHandlerFallback((command, step) => step == "END" && leaks.push(command)); ""`)
+	j.shell(`printf '\e]52;c;aGk=\a\e]52;c;?\a%s\n' copied-$((1+1))`)
+	j.sees("copied-2")
+	j.script(`terminal.write("\x1b]52;c;aGk=\x07\x1b]52;c;?\x1b\\\x1b]7777;\x07"), ""`)
+	eventually(j.t, "the last command", func() bool { return strings.Contains(j.script(`leaks.join()`), "7777") })
+	wantEqual(j.t, "what was not swallowed", j.script(`leaks.join()`), "7777")
 }
 
 func (j *journey) connections() {
