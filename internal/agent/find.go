@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -24,20 +25,27 @@ type Entry struct {
 
 // Live returns the supervisors that exist, oldest first. It asks none of them,
 // so none can delay it. It sweeps away the folders of runs that were killed.
-func Live(d dirs.Dirs) ([]Entry, error) {
+func Live(d dirs.Dirs) ([]Entry, error) { return newcomers(d, map[string]bool{}) }
+
+// newcomers is Live, but opens no folder that known names. It adds those that
+// have a record, since a supervisor never comes back, and drops those that have gone.
+func newcomers(d dirs.Dirs, known map[string]bool) ([]Entry, error) {
 	folders, err := os.ReadDir(d.Agents())
 	if err != nil && !os.IsNotExist(err) {
 		return nil, err
 	}
 	var live []Entry
+	before := maps.Clone(known)
+	clear(known)
 	for _, f := range folders {
-		if !f.IsDir() {
+		if known[f.Name()] = before[f.Name()]; known[f.Name()] || !f.IsDir() {
 			continue
 		}
 		e, err := inspect(filepath.Join(d.Agents(), f.Name()))
 		if err != nil {
 			return nil, err
 		}
+		known[f.Name()] = e.ID != ""
 		if e.Alive && e.ID != "" { // one without a record has yet to look for changes
 			live = append(live, e)
 		}

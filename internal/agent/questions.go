@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -100,32 +101,30 @@ func FollowQuestions(ctx context.Context, d dirs.Dirs, show func(q Question, wai
 	defer followers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	var mu sync.Mutex // guards followed and show
-	followed := map[string]bool{}
+	var mu sync.Mutex // guards known and show
+	known := map[string]bool{}
+	follow := func(e Entry) {
+		err := e.FollowQuestions(ctx, func(q Question, waiting bool) {
+			mu.Lock()
+			defer mu.Unlock()
+			show(q, waiting)
+		})
+		if err != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			delete(known, filepath.Base(e.folder)) // so it is tried again
+		}
+	}
 	for {
-		live, err := Live(d)
+		mu.Lock()
+		fresh, err := newcomers(d, known)
+		mu.Unlock()
 		if err != nil {
 			return err
 		}
-		mu.Lock()
-		before := followed
-		followed = map[string]bool{}
-		for _, e := range live {
-			if followed[e.ID] = true; before[e.ID] {
-				continue
-			}
-			followers.Go(func() {
-				err := e.FollowQuestions(ctx, func(q Question, waiting bool) {
-					mu.Lock()
-					defer mu.Unlock()
-					show(q, waiting)
-				})
-				mu.Lock()
-				defer mu.Unlock()
-				followed[e.ID] = err == nil // or it is tried again
-			})
+		for _, e := range fresh {
+			followers.Go(func() { follow(e) })
 		}
-		mu.Unlock()
 		if err := await(ctx, time.After(rescanInterval)); err != nil {
 			return err
 		}

@@ -125,7 +125,7 @@ func (f *feed) list(ctx context.Context) {
 	})
 }
 
-// followQuestions stands in for agent.FollowQuestions, which reads every agent's folder four times a second.
+// followQuestions follows one listed agent, so that nothing but the list is polled.
 func (f *feed) followQuestions(ctx context.Context, id string) {
 	e, err := agent.Get(f.dirs, id)
 	if err == nil {
