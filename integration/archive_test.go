@@ -58,6 +58,29 @@ func TestCloneOfAWorktreeAgentHasANewBranch(t *testing.T) {
 	wantEqual(t, "its branch", data[struct{ Branch string }](h.agent("get", "--json", "two")).Branch, "agent/two")
 }
 
+func TestCloneOfAReviewerSeesTheWritersUncommittedWork(t *testing.T) {
+	h := newRepoHost(t, "")
+	t.Cleanup(func() { h.sandboxd("daemon", "stop").ok() })
+	h.sh("echo unsaved >draft", "--branch", "fix").ok()
+	h.create("one", "cat draft; touch draft 2>/dev/null || echo refused", "--branch", "fix", "--existing", "--read-only")
+	h.agent("clone", "one", "--name", "two").ok()
+	h.awaitEnd("one")
+	h.awaitEnd("two")
+	wantContains(t, h.agent("read", "two").ok().stdout, "unsaved", "refused")
+}
+
+func TestScheduleKeepsTheResultOfAnArchivedRun(t *testing.T) {
+	h := newAgentHost(t)
+	h.schedule("true").ok()
+	h.sandboxd("schedule", "run", "job").ok()
+	run := h.job().Last.Agent
+	h.awaitEnd(run)
+	h.agent("archive", run).ok()
+	wantEqual(t, "archived", h.job().Last.Status, "exited")
+	h.agent("delete", "--archived", run).ok()
+	wantEqual(t, "deleted", h.job().Last.Status, "deleted")
+}
+
 func TestArchiveKeepsRecordOutputAndConnectionsAndFreesTheName(t *testing.T) {
 	h := newAgentHost(t)
 	h.site(7, echo)

@@ -95,12 +95,19 @@ func loadArchived(folder string) Entry {
 	return e
 }
 
+// GetArchived returns the archived agent that has this id, without reading any other.
+func GetArchived(d dirs.Dirs, id string) (e Entry, found bool) {
+	if id == filepath.Base(id) && !strings.HasPrefix(id, ".") {
+		e = loadArchived(filepath.Join(d.Archive(), id))
+	}
+	return e, e.ID != ""
+}
+
 // FindArchived returns the archived agent that has this id or, alone, this name.
 func FindArchived(d dirs.Dirs, target string) (Entry, error) {
-	if target = strings.TrimSpace(target); target == filepath.Base(target) && !strings.HasPrefix(target, ".") {
-		if e := loadArchived(filepath.Join(d.Archive(), target)); e.ID != "" {
-			return e, nil
-		}
+	target = strings.TrimSpace(target)
+	if e, found := GetArchived(d, target); found {
+		return e, nil
 	}
 	all, err := AllArchived(d)
 	if err != nil {

@@ -65,8 +65,12 @@ func withoutFlags(words []string, names ...string) []string {
 }
 
 // newBranch asks for a generated branch. It starts from the agent's own if the agent took that as it was.
+// A reviewer's clone stays where it is, or it would have no work to review.
 func (e Entry) newBranch(words []string) []string {
 	if slices.Contains(words, "--existing=true") {
+		if slices.Contains(words, "--read-only=true") {
+			return words
+		}
 		words = append(words, "--from="+e.Branch)
 	}
 	return append(withoutFlags(words, "--worktree", "--branch", "--existing"), "--worktree=true", "--branch=", "--existing=false")

@@ -100,7 +100,9 @@ func (s scheduled) Start(ctx context.Context, job localapi.Job, id, name string)
 func (s scheduled) Find(id string) (a localapi.Agent, running, found bool) {
 	e, err := agent.Get(s.agents.Dirs, id)
 	if err != nil {
-		return a, false, false
+		if e, found = agent.GetArchived(s.agents.Dirs, id); !found {
+			return a, false, false
+		}
 	}
 	return e.Stored().Public(localapi.Caller{Owner: true}), e.End == nil, true
 }

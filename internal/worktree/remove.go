@@ -80,7 +80,7 @@ func (v Verdict) Refusal() error {
 	if len(v.Ignored) > 0 {
 		text += "; these ignored files would go too: " + Some(v.Ignored)
 	}
-	return hint.Wrap(errors.New(text), "stop its agents and commit with 'sandboxd run --branch %s --existing -- git ...', or add --force to lose that", v.Branch)
+	return hint.Wrap(errors.New(text), "stop its agents and commit with 'sandboxd run --branch %s --existing -- git ...', or add --force to lose all that is not saved", v.Branch)
 }
 
 // Some names the first of a list.
