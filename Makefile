@@ -4,6 +4,8 @@ PREFIX ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 export CGO_ENABLED := 0
+# For every target, so that they share one set of compiled packages.
+export GOFLAGS := $(shell $(GO) env GOFLAGS) -trimpath
 
 # The outside programs that tests drive, as PROGRAM:DEBIAN-PACKAGE.
 TEST_DEPS := /usr/sbin/nginx:nginx-light curl:curl git:git nc:netcat-openbsd ssh:openssh-client /usr/sbin/sshd:openssh-server \
@@ -42,7 +44,7 @@ xterm-if-possible:
 	@$(MAKE) -s xterm || echo "Going on without xterm.js, which needs npm and its registry. All works but the console's terminal." >&2
 
 build: xterm-if-possible ## Build the static binary, bin/sandboxd
-	$(GO) build -trimpath -ldflags '-X sandboxd/internal/cli.version=$(VERSION)' -o bin/sandboxd ./cmd/sandboxd
+	$(GO) build -ldflags '-X sandboxd/internal/cli.version=$(VERSION)' -o bin/sandboxd ./cmd/sandboxd
 
 test: xterm-if-possible ## Run every test; TESTFLAGS go to go test
 	$(GO) test -timeout 20m $(TESTFLAGS) ./...
