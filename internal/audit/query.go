@@ -100,7 +100,7 @@ type search struct {
 	step         int64 // a bucket's length
 	page         Page
 	hosts        map[string]Counts
-	found        []hit  // the newest so far, and some that have been overtaken
+	found        []hit // the newest so far, and some that have been overtaken
 	floor        place // nothing at or below it can be among them
 }
 

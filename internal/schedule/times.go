@@ -22,24 +22,24 @@ func parseTimes(expression, zone string) (t times, err error) {
 		fields        = cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom
 		leapYearsSpan = 8
 	)
-	bad := func(why string) (times, error) {
-		return times{}, localapi.Errorf(localapi.Invalid, "%.80q is not a usable cron expression: %.200s", expression, why).
+	bad := func(why string) error {
+		return localapi.Errorf(localapi.Invalid, "%.80q is not a usable cron expression: %.200s", expression, why).
 			WithHint("give minute, hour, day, month and weekday in quotes, as in '30 2 * * mon-fri', or @hourly, @daily, @weekly or @monthly")
 	}
 	if strings.Contains(expression, "=") {
-		return bad("a time zone goes in --timezone")
+		return times{}, bad("a time zone goes in --timezone")
 	}
-	parsed, err := cron.NewParser(fields).WithMaxSearchYears(leapYearsSpan).Parse(strings.ToLower(strings.TrimSpace(expression)))
+	parsed, err := cron.MustNewParser(fields).WithMaxSearchYears(leapYearsSpan).Parse(strings.ToLower(strings.TrimSpace(expression)))
 	if err != nil {
-		return bad(err.Error())
+		return times{}, bad(err.Error())
 	}
 	var ok bool
 	if t.wall, ok = parsed.(*cron.SpecSchedule); !ok {
-		return bad("it names no time of day")
+		return times{}, bad("it names no time of day")
 	}
 	t.wall.Location, t.zone = time.UTC, time.Local
 	if t.wall.Next(time.Now()).IsZero() {
-		return bad("that date never comes")
+		return times{}, bad("that date never comes")
 	}
 	if zone = strings.TrimSpace(zone); zone != "" {
 		if t.zone, err = time.LoadLocation(zone); err != nil {

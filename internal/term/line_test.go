@@ -40,7 +40,7 @@ func TestALineWaitsForRoomAndForDataUntilItIsClosed(t *testing.T) {
 		t.Error("the data changed")
 	}
 	a.Close()
-	if <-done == nil || <-done == nil {
+	if first, second := <-done, <-done; first == nil || second == nil {
 		t.Error("a closed line was read or written")
 	}
 }

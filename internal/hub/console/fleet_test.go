@@ -30,7 +30,8 @@ func TestOnlyALineThatNeedsAShellGetsOne(t *testing.T) {
 
 func TestAHostCanBePastedInAnyForm(t *testing.T) {
 	for text, want := range map[string]string{
-		" example.com ": "example.com", "https://example.com:8443/a?b": "example.com", "example.com:443": "example.com",
+		" example.com ":                "example.com", //nolint:gocritic // pasted with its spaces
+		"https://example.com:8443/a?b": "example.com", "example.com:443": "example.com",
 		"*.example.com": ".example.com", "10.0.0.1:22": "10.0.0.1", "[2001:db8::1]:443": "2001:db8::1", "2001:db8::1": "2001:db8::1", "": "",
 	} {
 		if got := hostOf(text); got != want {

@@ -79,7 +79,7 @@ func (c *Console) terminal(r *request) error {
 	upgrader := websocket.Upgrader{CheckOrigin: func(hr *http.Request) bool { return hr.Header.Get("Origin") == string(c.origin) }}
 	socket, err := upgrader.Upgrade(r.w, r.Request, nil)
 	if err != nil {
-		return nil //nolint:nilerr // Upgrade has answered
+		return nil // Upgrade has answered
 	}
 	b := bridge{socket: socket, progress: make(chan struct{}, 1)}
 	var running sync.WaitGroup
