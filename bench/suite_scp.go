@@ -132,6 +132,7 @@ func distantScpSuite(r *rig) []table {
 	defer c.close()
 	return []table{{"Copying with a 20 ms round trip on each uplink", []row{
 		c.timeCopy("One 400 MB file, up", min(r.rounds, 3), "large", false, target{factor: 2, peer: stockScp}, c.contenders[:2]),
+	}}, {"Small files with a 20 ms round trip on each uplink", []row{
 		c.timeCopy("2,000 files of 4 KB", min(r.rounds, 3), "small", false, target{factor: 1, peer: rsync},
 			slices.DeleteFunc(slices.Clone(c.contenders), func(with contender) bool { return with.name == stockScp })),
 	}}}

@@ -127,7 +127,7 @@ func (s *server) retransmitted(f *flow, syn *packet) {
 func (s *server) release(f *flow, conn net.Conn) {
 	s.mu.Lock()
 	syn, wanted := f.syn, s.flows[f.pair] == f
-	f.state, f.conn, f.syn = released, conn, packet{}
+	f.state, f.conn, f.syn, f.cancel = released, conn, packet{}, nil
 	f.expiry = time.AfterFunc(s.limits.accept, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

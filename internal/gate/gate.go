@@ -86,6 +86,7 @@ type Gate struct {
 
 	mu      sync.Mutex
 	places  int // connections open or being dialled
+	thrift  thrift
 	conns   map[*conn]struct{}
 	flights map[*flight]struct{}
 	logErr  error // the first failure to log a connection's end
@@ -153,6 +154,7 @@ func (g *Gate) takePlace() bool {
 		return false
 	}
 	g.places++
+	g.thrift.follow(g.places)
 	return true
 }
 
@@ -160,6 +162,7 @@ func (g *Gate) freePlace() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.places--
+	g.thrift.follow(g.places)
 }
 
 func (g *Gate) register(c *conn) {
