@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"time"
 
 	"sandboxd/internal/dnotify"
@@ -24,15 +23,7 @@ const (
 // keepWatch returns nil when ctx ends, or else why the sandbox must. It gives
 // each sound survey to respond, which may ask for another.
 func (g *Guard) keepWatch(ctx context.Context, respond func(*survey) (again bool, err error)) error {
-	wait := func(timer <-chan time.Time, changed <-chan os.Signal) bool {
-		select {
-		case <-ctx.Done():
-		case <-timer:
-		case <-changed:
-		}
-		return ctx.Err() == nil
-	}
-	if len(g.Roots) == 0 || !wait(time.After(settleIn), nil) {
+	if len(g.Roots) == 0 || !dnotify.Wait(ctx, time.After(settleIn), nil) {
 		return nil
 	}
 	watch := dnotify.New()
@@ -56,7 +47,7 @@ func (g *Guard) keepWatch(ctx context.Context, respond func(*survey) (again bool
 		if !covered || s.restive {
 			poll = time.After(pollEvery)
 		}
-		if !wait(time.After(min(restFactor*time.Since(began), maxRest)), nil) || !again && !wait(poll, watch.Changed()) {
+		if !dnotify.Wait(ctx, time.After(min(restFactor*time.Since(began), maxRest)), nil) || !again && !dnotify.Wait(ctx, poll, watch.Changed()) {
 			return nil
 		}
 	}

@@ -19,15 +19,7 @@ const (
 // Serve carries a refreshed token between running sandboxes, until ctx ends.
 // It sleeps while the folders that hold the logins are quiet.
 func (s *Sharer) Serve(ctx context.Context) error {
-	wait := func(timer <-chan time.Time, changed <-chan os.Signal) bool {
-		select {
-		case <-ctx.Done():
-		case <-timer:
-		case <-changed:
-		}
-		return ctx.Err() == nil
-	}
-	if len(s.files) == 0 || !wait(time.After(rest), nil) {
+	if len(s.files) == 0 || !dnotify.Wait(ctx, time.After(rest), nil) {
 		return nil
 	}
 	watch := dnotify.New()
@@ -48,7 +40,7 @@ func (s *Sharer) Serve(ctx context.Context) error {
 		default:
 			retry = rest
 		}
-		if !wait(again, watch.Changed()) || !wait(time.After(rest), nil) {
+		if !dnotify.Wait(ctx, again, watch.Changed()) || !dnotify.Wait(ctx, time.After(rest), nil) {
 			return nil
 		}
 	}
